@@ -1,0 +1,157 @@
+// A recipe: the launches of one call, complete but for the addresses of its tensors.
+// warpwave/jit/recipe.py writes the encoding that Recipe's constructor reads.
+#pragma once
+
+#include <tvm/ffi/extra/c_env_api.h>
+
+#include <cstring>
+#include <vector>
+
+#include "arguments.h"
+#include "detail/gpu_runtime.h"
+
+namespace warpwave {
+
+/// Device memory that belongs to one call. It is returned in stream order, so no two streams or
+/// threads ever share it.
+class Scratch {
+ public:
+  Scratch(int64_t bytes, DLDevice device, detail::Stream stream) : stream_(stream) {
+    if (bytes == 0) return;
+    if (!TVMFFIEnvGetDLPackManagedTensorAllocator()) {
+      data_ = static_cast<char*>(detail::allocate_on_stream(bytes, stream));
+      return;
+    }
+    // The framework's allocator is faster than the vendor's and knows its own graph pools.
+    DLTensor prototype = {nullptr, device, 1, {kDLUInt, 8, 1}, &bytes, nullptr, 0};
+    if (TVMFFIEnvTensorAlloc(&prototype, &tensor_) != 0) throw ErrorAlreadyRaised();
+    data_ = first_element(*TVMFFITensorGetDLTensorPtr(tensor_));
+  }
+
+  ~Scratch() {
+    if (tensor_) {
+      TVMFFIObjectDecRef(tensor_);
+    } else if (data_) {
+      detail::free_on_stream(data_, stream_);
+    }
+  }
+
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+
+  char* data() const { return data_; }
+
+ private:
+  detail::Stream stream_;
+  TVMFFIObjectHandle tensor_ = nullptr;
+  char* data_ = nullptr;
+};
+
+class Recipe {
+ public:
+  explicit Recipe(std::string_view encoded) {
+    Reader reader{encoded};
+    device_.device_type = static_cast<DLDeviceType>(reader.word());
+    device_.device_id = reader.word();
+    scratch_bytes_ = reader.word();
+    launches_.resize(reader.word());
+    for (Launch& launch : launches_) {
+      launch.kernel = reinterpret_cast<detail::Kernel>(reader.word());
+      for (unsigned& blocks : launch.shape.grid) blocks = reader.word();
+      launch.shape.threads = reader.word();
+      launch.shape.shared_bytes = reader.word();
+      launch.shape.cluster = reader.word();
+      launch.shape.dependent = reader.word();
+      launch.params = reader.bytes(reader.word());
+      if (launch.params.size() > kMaxParamsBytes) throw std::runtime_error("parameters over 4 KiB");
+      launch.patches.resize(reader.word());
+      for (Patch& patch : launch.patches) patch = read_patch(reader);
+    }
+  }
+
+  /// Launches on the caller's current stream.
+  void run(const TVMFFIAny* args) const {
+    detail::DeviceGuard guard(device_.device_id);
+    const detail::Stream stream = TVMFFIEnvGetStream(device_.device_type, device_.device_id);
+    const Scratch scratch(scratch_bytes_, device_, stream);
+    alignas(128) char params[kMaxParamsBytes];
+    for (const Launch& launch : launches_) {
+      std::memcpy(params, launch.params.data(), launch.params.size());
+      for (const Patch& patch : launch.patches) apply(patch, args, scratch, params + patch.offset);
+      detail::launch_kernel(launch.kernel, launch.shape, stream, params, launch.params.size());
+    }
+  }
+
+ private:
+  static constexpr size_t kMaxParamsBytes = 4096;
+  static constexpr int64_t kScratchSlot = -1;
+  enum Kind : int64_t { kAddress, kInteger, kTensorMap };
+
+  /// A field of the kernel's parameters that changes from call to call.
+  struct Patch {
+    Kind kind;
+    int64_t offset;  ///< Of the field in the parameters.
+    int64_t slot;    ///< The argument that fills it, or kScratchSlot.
+    int64_t shift;   ///< Bytes added to an address.
+    detail::TensorMapShape map;
+  };
+
+  struct Launch {
+    detail::Kernel kernel;
+    detail::LaunchShape shape;
+    std::string params;
+    std::vector<Patch> patches;
+  };
+
+  struct Reader {
+    std::string_view rest;
+
+    std::string_view bytes(size_t count) {
+      if (count > rest.size()) throw std::runtime_error("the recipe is cut short");
+      const std::string_view taken = rest.substr(0, count);
+      rest.remove_prefix(count);
+      return taken;
+    }
+
+    int64_t word() {
+      int64_t value;
+      std::memcpy(&value, bytes(sizeof value).data(), sizeof value);
+      return value;
+    }
+  };
+
+  static Patch read_patch(Reader& reader) {
+    Patch patch = {static_cast<Kind>(reader.word()), reader.word(), reader.word(), reader.word(), {}};
+    if (patch.kind != kTensorMap) return patch;
+    patch.map.element_bytes = reader.word();
+    patch.map.swizzled = reader.word();
+    patch.map.rank = reader.word();
+    if (patch.map.rank > 5) throw std::runtime_error("a tensor map has at most 5 dimensions");
+    for (unsigned dim = 0; dim < patch.map.rank; ++dim) {
+      patch.map.sizes[dim] = reader.word();
+      patch.map.byte_strides[dim] = reader.word();
+      patch.map.box[dim] = reader.word();
+    }
+    return patch;
+  }
+
+  static void apply(const Patch& patch, const TVMFFIAny* args, const Scratch& scratch, char* field) {
+    if (patch.kind == kInteger) {
+      std::memcpy(field, &args[patch.slot].v_int64, sizeof(int64_t));
+      return;
+    }
+    char* base = patch.slot == kScratchSlot ? scratch.data() : first_element(*as_tensor(args[patch.slot]));
+    char* address = base + patch.shift;
+    if (patch.kind == kTensorMap) {
+      detail::encode_tensor_map(field, address, patch.map);
+    } else {
+      std::memcpy(field, &address, sizeof address);
+    }
+  }
+
+  DLDevice device_;
+  int64_t scratch_bytes_;
+  std::vector<Launch> launches_;
+};
+
+}  // namespace warpwave
