@@ -1,0 +1,96 @@
+// What differs between the vendors' compilers. Device code includes no vendor header, so a variant
+// compiles in a fraction of a second and needs no toolkit.
+#pragma once
+
+using int64 = long long;
+using uint64 = unsigned long long;
+using uint32 = unsigned int;
+using uint16 = unsigned short;
+using uint8 = unsigned char;
+
+#if defined(__HIP__)
+#define WARPWAVE_DEVICE __attribute__((device, always_inline)) inline
+#define WARPWAVE_SHARED __attribute__((shared))
+#define WARPWAVE_KERNEL(name, threads) \
+  extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, threads))) void warpwave_##name(const Params p)
+#else
+#define WARPWAVE_DEVICE __device__ __forceinline__
+#define WARPWAVE_SHARED __shared__
+/// Defines the kernel of a source file. Its one parameter is `p`, the file's own `Params`.
+#define WARPWAVE_KERNEL(name, ...) \
+  extern "C" __global__ void __launch_bounds__(__VA_ARGS__) warpwave_##name(const __grid_constant__ Params p)
+#endif
+
+#if defined(__CUDACC_RTC__)
+#define WARPWAVE_OFFSET(type, field) ((uint64)__INTADDR__(&((type*)0)->field))
+#else
+#define WARPWAVE_OFFSET(type, field) __builtin_offsetof(type, field)
+#endif
+
+template <typename A, typename B>
+constexpr bool kSameType = false;
+template <typename A>
+constexpr bool kSameType<A, A> = true;
+
+constexpr int kWaveSize = WARPWAVE_WAVE_SIZE;
+
+#if defined(__HIP__)
+
+WARPWAVE_DEVICE int thread_index() { return __builtin_amdgcn_workitem_id_x(); }
+WARPWAVE_DEVICE int block_index() { return __builtin_amdgcn_workgroup_id_x(); }
+WARPWAVE_DEVICE void wait_for_prior_kernel() {}
+
+WARPWAVE_DEVICE void block_barrier() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+  __builtin_amdgcn_s_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+}
+
+WARPWAVE_DEVICE uint32 shuffle_xor_bits(uint32 bits, int lanes) {
+  return __builtin_amdgcn_ds_bpermute(((thread_index() % kWaveSize) ^ lanes) * 4, bits);
+}
+
+WARPWAVE_DEVICE float fast_exp2(float x) { return __builtin_amdgcn_exp2f(x); }
+WARPWAVE_DEVICE float fast_log2(float x) { return __builtin_amdgcn_logf(x); }
+WARPWAVE_DEVICE float fast_reciprocal(float x) { return __builtin_amdgcn_rcpf(x); }
+WARPWAVE_DEVICE float square_root(float x) { return __builtin_sqrtf(x); }
+WARPWAVE_DEVICE float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+
+#else
+
+WARPWAVE_DEVICE int thread_index() { return threadIdx.x; }
+WARPWAVE_DEVICE int block_index() { return blockIdx.x; }
+
+/// Every kernel calls this before it touches global memory. From sm_90 a kernel is launched while
+/// the one before it still runs; this waits for that one, then lets the next be launched in turn.
+WARPWAVE_DEVICE void wait_for_prior_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+WARPWAVE_DEVICE void block_barrier() { __syncthreads(); }
+
+WARPWAVE_DEVICE uint32 shuffle_xor_bits(uint32 bits, int lanes) { return __shfl_xor_sync(~0u, bits, lanes); }
+
+WARPWAVE_DEVICE float fast_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+WARPWAVE_DEVICE float fast_log2(float x) {
+  asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+WARPWAVE_DEVICE float fast_reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+WARPWAVE_DEVICE float square_root(float x) { return sqrtf(x); }
+
+/// Rounds once. Written out where the compiler's own choice of fusing could differ between variants.
+WARPWAVE_DEVICE float multiply_add(float a, float b, float c) { return __fmaf_rn(a, b, c); }
+
+#endif

@@ -1,0 +1,1 @@
+"""The back ends. None imports another, or the public API."""

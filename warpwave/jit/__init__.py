@@ -1,0 +1,1 @@
+"""Compiling kernel variants, caching them, and handing them to the launcher."""

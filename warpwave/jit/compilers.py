@@ -1,0 +1,145 @@
+"""The device compilers. Each turns source text into a code object for one architecture."""
+
+import functools
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from warpwave import settings
+from warpwave.devices import Device
+from warpwave.errors import CompileError
+
+_MAIN = "variant.cu"
+
+
+@dataclass(frozen=True)
+class Compiled:
+    image: bytes
+    log: str
+    """The compiler's report, with registers and spills."""
+
+
+class Compiler(Protocol):
+    def version(self) -> str: ...
+
+    def flags(self, arch: str) -> list[str]: ...
+
+    def compile(self, source: str, headers: Mapping[str, str], arch: str) -> Compiled: ...
+
+
+class Nvrtc:
+    """NVIDIA's in-process compiler, which CUDA builds of torch bring along."""
+
+    @functools.cached_property
+    def _nvrtc(self) -> Any:
+        try:
+            from cuda.bindings import nvrtc
+
+            nvrtc.nvrtcVersion()
+        except (ImportError, RuntimeError) as error:
+            raise CompileError(
+                "NVRTC did not load. Install a CUDA build of torch or the nvidia-cuda-nvrtc package, "
+                f"or set WARPWAVE_CUDA_COMPILER=nvcc. The loader said: {error}"
+            ) from error
+        return nvrtc
+
+    @functools.cached_property
+    def _version(self) -> str:
+        # nvrtcVersion leaves out the patch level, which the head of any PTX gives.
+        ptx, _ = self._run('extern "C" __global__ void probe() {}', {}, [], "PTX")
+        (release,) = (line for line in ptx.decode().splitlines() if "release" in line)
+        return f"nvrtc {release.strip('/ ')}"
+
+    def version(self) -> str:
+        return self._version
+
+    def flags(self, arch: str) -> list[str]:
+        return [
+            "--std=c++17",
+            "-default-device",
+            f"--gpu-architecture={arch}",
+            "--generate-line-info",
+            "--ptxas-options=-v",
+        ]
+
+    def compile(self, source: str, headers: Mapping[str, str], arch: str) -> Compiled:
+        return Compiled(*self._run(source, headers, self.flags(arch), "CUBIN"))
+
+    def _run(self, source: str, headers: Mapping[str, str], flags: list[str], product: str) -> tuple[bytes, str]:
+        nvrtc = self._nvrtc
+        texts, names = [text.encode() for text in headers.values()], [name.encode() for name in headers]
+        _, program = nvrtc.nvrtcCreateProgram(source.encode(), _MAIN.encode(), len(names), texts, names)
+
+        def fetch(what: str) -> bytes:
+            _, size = getattr(nvrtc, f"nvrtcGet{what}Size")(program)
+            buffer = bytearray(size)
+            getattr(nvrtc, f"nvrtcGet{what}")(program, buffer)
+            return bytes(buffer)
+
+        try:
+            (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), [flag.encode() for flag in flags])
+            log = fetch("ProgramLog").rstrip(b"\0").decode(errors="replace")
+            if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+                raise CompileError(log or status.name)
+            return fetch(product), log
+        finally:
+            nvrtc.nvrtcDestroyProgram(program)
+
+
+class Nvcc:
+    """The CUDA toolkit's compiler: slower to run, and there to compare with."""
+
+    @functools.cached_property
+    def _path(self) -> str:
+        home = os.environ.get("CUDA_HOME")
+        path = (home and shutil.which("nvcc", path=os.path.join(home, "bin"))) or shutil.which("nvcc")
+        if not path:
+            raise CompileError("WARPWAVE_CUDA_COMPILER is nvcc, but nvcc is neither under CUDA_HOME nor on PATH")
+        return path
+
+    @functools.cached_property
+    def _version(self) -> str:
+        return run_tool([self._path, "--version"])
+
+    def version(self) -> str:
+        return self._version
+
+    def flags(self, arch: str) -> list[str]:
+        target = f"-gencode=arch={arch.replace('sm_', 'compute_')},code={arch}"
+        return ["-std=c++17", "-cubin", target, "-lineinfo", "-Xptxas=-v"]
+
+    def compile(self, source: str, headers: Mapping[str, str], arch: str) -> Compiled:
+        return compile_files([self._path, *self.flags(arch)], source, headers)
+
+
+def run_tool(command: list[str], folder: str | None = None) -> str:
+    """Runs a compiler and returns what it printed."""
+    done = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
+    if done.returncode:
+        raise CompileError(done.stdout)
+    return done.stdout
+
+
+def compile_files(command: list[str], source: str, headers: Mapping[str, str]) -> Compiled:
+    """Runs a command-line compiler over a private copy of the sources."""
+    with tempfile.TemporaryDirectory(prefix="warpwave-") as folder:
+        for name, text in {**headers, _MAIN: source}.items():
+            path = Path(folder, name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, encoding="utf-8")
+        log = run_tool([*command, "-I.", _MAIN, "-o", "variant.bin"], folder)
+        return Compiled(Path(folder, "variant.bin").read_bytes(), log)
+
+
+_CUDA_COMPILERS: dict[str, Compiler] = {"nvrtc": Nvrtc(), "nvcc": Nvcc()}
+
+
+def compiler_for(device: Device) -> Compiler:
+    if device.vendor != "nvidia":
+        raise CompileError(f"there is no compiler for {device.arch}")
+    return _CUDA_COMPILERS[settings.cuda_compiler()]

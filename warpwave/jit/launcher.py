@@ -1,0 +1,112 @@
+"""The Python side of shim/launcher.cc."""
+
+import functools
+import platform
+import tempfile
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from warpwave import settings
+from warpwave.devices import Device, nvidia_arch
+from warpwave.jit import cache, shim_build
+from warpwave.jit.compilers import run_tool
+from warpwave.jit.recipe import Recipe
+from warpwave.jit.sources import native_root
+from warpwave.jit.variant import Variant, code_object
+
+
+def load_library(flavour: str) -> Any:
+    """The launcher as a tvm-ffi module: the wheel's own, or in a checkout one built from `shim/`."""
+    import tvm_ffi
+
+    root = native_root()
+    shipped = root / shim_build.library_name(flavour)
+    if shipped.is_file():
+        return tvm_ffi.load_module(str(shipped))
+
+    shim = root / "shim"
+    files = sorted([shim / "launcher.cc", *shim.rglob("*.h")])
+    sources = {str(path.relative_to(shim)): path.read_text(encoding="utf-8") for path in files}
+    toolchain = run_tool(["sh", "-c", f"{shim_build.host_compiler()} --version || true"])
+    inputs = [sources, shim_build.FLAGS, toolchain, platform.machine(), platform.libc_ver(), tvm_ffi.__version__]
+    path = cache.entry_path(f"launcher_{flavour}", ".so", inputs)
+    built = cache.read_or_build(path, lambda: shim_build.build_launchers(shim, (flavour,))[flavour])
+    if cache.read(path) == built:
+        return tvm_ffi.load_module(str(path))
+    with tempfile.NamedTemporaryFile(suffix=".so", buffering=0) as uncached:
+        uncached.write(built)
+        return tvm_ffi.load_module(uncached.name)
+
+
+def _vendor_library(flavour: str) -> str:
+    if flavour == "cuda_runtime":
+        from cuda.pathfinder import load_nvidia_dynamic_lib
+
+        return str(load_nvidia_dynamic_lib("cudart").abs_path)
+    return "libcuda.so.1"
+
+
+class Launcher:
+    """One flavour of the launcher, with its vendor's library open."""
+
+    def __init__(self, flavour: str) -> None:
+        self._module = load_library(flavour)
+        self._module["open"](_vendor_library(flavour))
+        self._bind = self._module["bind"]
+        self._kernels: dict[tuple[Variant, int, int], int] = {}
+
+    def device(self, index: int) -> Device:
+        def read(name: str) -> int:
+            return int(self._module["device_attribute"](name, index))
+
+        arch = nvidia_arch(10 * read("major") + read("minor"))
+        return Device("nvidia", arch, index, read("multiprocessors"), read("shared_bytes"))
+
+    def load(self, recipe: Recipe, device: Device) -> bytes:
+        """Compiles and loads what the recipe lacks, and returns it encoded."""
+        keys = [(launch.variant, device.index, launch.shared_bytes) for launch in recipe.launches]
+        if missing := [key for key in keys if key not in self._kernels]:
+            with ThreadPoolExecutor() as pool:
+                images = list(pool.map(lambda key: code_object(key[0], device), missing))
+            for key, image in zip(missing, images, strict=True):
+                variant, index, shared_bytes = key
+                self._kernels[key] = self._module["load_kernel"](image, variant.entry, index, shared_bytes)
+        return recipe.encode(device, [self._kernels[key] for key in keys])
+
+    def bind(self, encoded: bytes) -> Callable[..., None]:
+        """A function that launches the recipe on the arguments of a call, with no look-up or check."""
+        return self._bind(encoded)  # type: ignore[no-any-return]
+
+    def new_table(self, written: Sequence[int], live: Sequence[int]) -> "RecipeTable":
+        return RecipeTable(self._module, written, live)
+
+
+class RecipeTable:
+    """The recipes of one op, which shim/recipe_table.h finds by the signature of a call."""
+
+    def __init__(self, module: Any, written: Sequence[int], live: Sequence[int]) -> None:
+        self._handle = module["new_table"](sum(1 << slot for slot in written), sum(1 << slot for slot in live))
+        self._remember = module["remember"]
+        self.run_if_known: Callable[..., bool] = module["table_function"](self._handle)
+
+    def remember(self, encoded: bytes, arguments: Sequence[Any]) -> None:
+        self._remember(self._handle, encoded, *arguments)
+
+
+_launcher = functools.cache(Launcher)
+
+
+def launcher_for(vendor: str) -> Launcher:
+    if vendor != "nvidia":
+        raise RuntimeError(f"there is no launcher for {vendor} devices")
+    return _launcher(f"cuda_{settings.cuda_api()}")
+
+
+@functools.cache
+def device_at(place: tuple[str, int]) -> Device:
+    """The device that holds a tensor."""
+    kind, index = place
+    if kind == "cuda":
+        return launcher_for("nvidia").device(index)
+    return Device("amd" if kind == "rocm" else kind, kind, index)

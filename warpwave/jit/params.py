@@ -1,0 +1,121 @@
+"""The fields of a kernel's `Params` struct, as the host packs them.
+
+A plain `int` packs as `int` and a `float` as `float`. The functions here make the other types, which
+`portable/primitives/views.h` declares.
+"""
+
+import struct
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from warpwave.errors import Declined
+from warpwave.tensors import TensorInfo
+
+# The kinds of patch and the scratch slot, as in shim/recipe.h.
+_ADDRESS, _INTEGER, _TENSOR_MAP = range(3)
+_SCRATCH_SLOT = -1
+
+
+@dataclass(frozen=True)
+class Patch:
+    """Bytes that the launcher fills in from an argument at each call."""
+
+    kind: int
+    offset: int
+    slot: int
+    shift: int = 0
+    details: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Field:
+    data: bytes
+    alignment: int
+    patches: tuple[Patch, ...] = ()
+    plain_type: str | None = None
+
+
+Value: TypeAlias = Field | int | float
+
+
+def int64(value: int) -> Field:
+    return Field(struct.pack("<q", value), 8, plain_type="int64")
+
+
+def int64_array(values: Sequence[int]) -> Field:
+    return Field(struct.pack(f"<{len(values)}q", *values), 8)
+
+
+def live_int64(slot: int) -> Field:
+    """An integer argument whose value is no part of the call's signature."""
+    return Field(bytes(8), 8, (Patch(_INTEGER, 0, slot),), "int64")
+
+
+def pointer(tensor: TensorInfo | None, shift: int = 0) -> Field:
+    """The address of a tensor plus `shift` bytes, or null."""
+    return Field(bytes(8), 8, () if tensor is None else (Patch(_ADDRESS, 0, tensor.slot, shift),))
+
+
+def scratch_pointer(shift: int = 0) -> Field:
+    """An address in the scratch that the launcher allocates for the call."""
+    return Field(bytes(8), 8, (Patch(_ADDRESS, 0, _SCRATCH_SLOT, shift),))
+
+
+def view(tensor: TensorInfo | None, rank: int, strides: Sequence[int] | None = None) -> Field:
+    """`View<T, rank>`, by default with the tensor's own strides."""
+    if strides is None:
+        strides = (0,) * rank if tensor is None else tensor.strides
+    return Field(struct.pack(f"<8x{rank}q", *strides), 8, pointer(tensor).patches)
+
+
+def indices(tensor: TensorInfo | None) -> Field:
+    """`Indices`: a vector or matrix of int32 or int64."""
+    strides = (0, 0) if tensor is None else (0, *tensor.strides)[-2:]
+    is_wide = tensor is not None and tensor.dtype == "int64"
+    return Field(struct.pack("<8x3q", *strides, is_wide), 8, pointer(tensor).patches)
+
+
+def floats(value: TensorInfo | float | None, default: float = 0.0) -> Field:
+    """`Floats`: one number for all, or a float32 tensor with one element or one for each."""
+    if isinstance(value, TensorInfo):
+        stride = value.strides[0] if value.numel > 1 else 0
+        return Field(struct.pack("<8xq8x", stride), 8, pointer(value).patches)
+    return Field(struct.pack("<16xf4x", default if value is None else value), 8)
+
+
+def tensor_map(tensor: TensorInfo | None, dims: Sequence[tuple[int, int, int]] = (), swizzled: bool = True) -> Field:
+    """`TensorMap`: a TMA descriptor. `dims` has (size, stride in elements, box), innermost first."""
+    if tensor is None:
+        return Field(bytes(128), 64)
+    details = [tensor.itemsize, swizzled, len(dims)]
+    for size, stride, box in dims:
+        details += [size, stride * tensor.itemsize, box]
+    return Field(bytes(128), 64, (Patch(_TENSOR_MAP, 0, tensor.slot, 0, tuple(details)),))
+
+
+def _as_field(name: str, value: Value) -> Field:
+    if isinstance(value, Field):
+        return value
+    if isinstance(value, float):
+        return Field(struct.pack("<f", value), 4, plain_type="float")
+    if not -(2**31) <= value < 2**31:
+        raise Declined(f"{name} is {value}, and the kernel counts it in 32 bits")
+    return Field(struct.pack("<i", value), 4, plain_type="int")
+
+
+def pack(values: Mapping[str, Value]) -> tuple[Field, tuple[tuple[str, str | None, int, int], ...]]:
+    """Lays the values out as a C++ struct. Returns it, and each member's name, type, offset and size."""
+    data = bytearray()
+    patches: list[Patch] = []
+    members = []
+    alignment = 1
+    for name, value in values.items():
+        field = _as_field(name, value)
+        alignment = max(alignment, field.alignment)
+        data += bytes(-len(data) % field.alignment)
+        patches += (replace(patch, offset=patch.offset + len(data)) for patch in field.patches)
+        members.append((name, field.plain_type, len(data), len(field.data)))
+        data += field.data
+    data += bytes(-len(data) % alignment)
+    return Field(bytes(data), alignment, tuple(patches)), tuple(members)

@@ -1,0 +1,61 @@
+"""What a back end makes of a call: launches that lack only the addresses of the tensors."""
+
+import struct
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from warpwave.devices import Device
+from warpwave.errors import Declined
+from warpwave.jit.params import Value, pack
+from warpwave.jit.variant import Variant
+
+_DLPACK_DEVICE_TYPES = {"nvidia": 2, "amd": 10}
+
+
+class Launch:
+    """One launch of the kernel in `source`, specialised by `constants`, on the fields of its `Params`."""
+
+    def __init__(
+        self,
+        source: str,
+        constants: Mapping[str, int | str],
+        params: Mapping[str, Value],
+        *,
+        blocks: int,
+        threads: int,
+        shared_bytes: int = 0,
+        cluster: int = 1,
+    ) -> None:
+        if blocks >= 2**31:
+            raise Declined(f"the call needs {blocks} blocks, more than one launch can have")
+        self.params, fields = pack(params)
+        self.variant = Variant(source, tuple(constants.items()), fields, len(self.params.data))
+        self.blocks = blocks
+        self.threads = threads
+        self.shared_bytes = shared_bytes
+        self.cluster = cluster
+
+
+@dataclass(frozen=True)
+class Recipe:
+    launches: Sequence[Launch]
+    scratch_bytes: int = 0
+    """What the launcher allocates for each call."""
+    workspace_bytes: int = 0
+    """The size of a caller's workspace that would take the place of all that."""
+
+    def encode(self, device: Device, kernels: Sequence[int]) -> bytes:
+        """The form that shim/recipe.h reads. `kernels` has the loaded kernel of each launch."""
+        # Every kernel of ours calls wait_for_prior_kernel() before it touches memory.
+        dependent = device.sm >= 90
+        parts = [_words(_DLPACK_DEVICE_TYPES[device.vendor], device.index, self.scratch_bytes, len(self.launches))]
+        for launch, kernel in zip(self.launches, kernels, strict=True):
+            shape = (launch.blocks, 1, 1, launch.threads, launch.shared_bytes, launch.cluster, dependent)
+            params = launch.params
+            parts += [_words(kernel, *shape, len(params.data)), params.data, _words(len(params.patches))]
+            parts += [_words(p.kind, p.offset, p.slot, p.shift, *p.details) for p in params.patches]
+        return b"".join(parts)
+
+
+def _words(*values: int) -> bytes:
+    return struct.pack(f"<{len(values)}q", *values)

@@ -1,0 +1,1 @@
+"""The public ops: one file per family, with its signature, validation and docstring."""

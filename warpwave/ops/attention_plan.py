@@ -1,0 +1,123 @@
+"""Scheduling a batch once for the attention of every layer."""
+
+from warpwave import registry
+from warpwave.ops import attention_checks
+from warpwave.ops.attention import PAGED, attention_outputs
+from warpwave.ops.dispatch import Op
+from warpwave.tensors import Tensor
+
+_PLAN = Op(
+    "plan_attention",
+    "kv_lens q_indptr page_indptr page_table tokens q_heads kv_heads page_size "
+    "causal window_left window_right batch_invariant kv_lens_copy q_indptr_copy page_indptr_copy schedule",
+    attention_checks.validate_plan,
+    outputs={"kv_lens_copy": (), "q_indptr_copy": (), "page_indptr_copy": (), "schedule": ()},
+    check_contents=attention_checks.check_plan_contents,
+    runs_when_empty=True,
+)
+
+# Room for any back end's schedule, in int64 words.
+_SCHEDULE_WORDS = 16
+_SCHEDULE_WORDS_PER_REQUEST = 16
+
+
+class AttentionPlan:
+    """A batch's lengths and the schedule made from them, on the device. `plan_attention` makes one."""
+
+    def __init__(
+        self,
+        page_table: Tensor,
+        lengths: tuple[Tensor, Tensor | None, Tensor | None],
+        geometry: tuple[int | None, int, int, int],
+        visibility: tuple[bool, int | None, int | None, bool],
+        backend: str | None,
+    ) -> None:
+        kv_lens = lengths[0]
+        (requests,) = _PLAN.shape("kv_lens", kv_lens, 1)
+        self._page_table = page_table
+        self._lengths = lengths
+        self._geometry = (requests if geometry[0] is None else geometry[0], *geometry[1:])
+        self._visibility = visibility
+        self._backend = backend
+        # A back end that makes no schedule of its own runs from the copied lengths.
+        makes_schedule = backend is not None and _PLAN.name in registry.named(backend, "plan_attention: backend").ops
+        self._planner = backend if makes_schedule else None
+        names = ("kv_lens", "q_indptr", "page_indptr")
+        words = _SCHEDULE_WORDS + _SCHEDULE_WORDS_PER_REQUEST * requests
+        self._planned = (
+            *(None if x is None else _PLAN.allocate(name, x) for name, x in zip(names, lengths, strict=True)),
+            _PLAN.allocate("kv_lens", kv_lens, (words,), "int64"),
+        )
+        self.update()
+
+    def update(self) -> None:
+        """Plans again, in place, from what the same tensors hold now.
+
+        A graph that captured `run` sees the new plan. `update` can be captured too.
+        """
+        _PLAN.run(*self._lengths, self._page_table, *self._geometry, *self._visibility, *self._planned, self._planner)
+
+    def run(
+        self,
+        q: Tensor,
+        k_cache: Tensor,
+        v_cache: Tensor,
+        *,
+        scale: float | None = None,
+        soft_cap: float | None = None,
+        sinks: Tensor | None = None,
+        alibi_slopes: Tensor | None = None,
+        mask: Tensor | None = None,
+        k_scale: float | Tensor | None = None,
+        v_scale: float | Tensor | None = None,
+        return_lse: bool = False,
+        workspace: Tensor | None = None,
+        out: Tensor | tuple[Tensor, Tensor] | None = None,
+    ) -> Tensor | tuple[Tensor, Tensor]:
+        """`paged_attention` on the planned batch, with the same bits. It leaves the plan as it is."""
+        q_shape, cache_shape = PAGED.shape("q", q, 3), PAGED.shape("k_cache", k_cache, 4)
+        geometry = (q_shape[0], q_shape[1], cache_shape[2], cache_shape[1])
+        if geometry != self._geometry:
+            raise ValueError(
+                f"paged_attention: q and k_cache have (tokens, q_heads, kv_heads, page_size) {geometry}; "
+                f"expected those of the plan, {self._geometry}"
+            )
+        output, lse = attention_outputs(PAGED, q, "v_cache", v_cache, out, return_lse)
+        PAGED.run(
+            q, k_cache, v_cache, self._page_table, *self._planned, *self._visibility,
+            scale, soft_cap, sinks, alibi_slopes, mask, k_scale, v_scale, workspace, output, lse, self._backend,
+        )  # fmt: skip
+        return (output, lse) if return_lse else output
+
+
+def plan_attention(
+    page_table: Tensor,
+    kv_lens: Tensor,
+    q_indptr: Tensor | None = None,
+    *,
+    q_heads: int,
+    kv_heads: int,
+    page_size: int,
+    tokens: int | None = None,
+    page_indptr: Tensor | None = None,
+    causal: bool = True,
+    window_left: int | None = None,
+    window_right: int | None = None,
+    batch_invariant: bool = False,
+    backend: str | None = None,
+) -> AttentionPlan:
+    """Schedules a batch on the device, in one launch and with no synchronisation, for every layer to `run`.
+
+    The arguments are those of `paged_attention`. `tokens` is the number of rows of `q`, needed beside
+    `q_indptr`. The plan copies `kv_lens`, `q_indptr` and `page_indptr`: changing them has no effect until
+    `update`. `page_table` is read at each run.
+    """
+    if tokens is None and q_indptr is not None:
+        raise ValueError("plan_attention: tokens is None beside q_indptr; expected the number of rows of q")
+    return AttentionPlan(
+        page_table,
+        (kv_lens, q_indptr, page_indptr),
+        (tokens, q_heads, kv_heads, page_size),
+        (causal, window_left, window_right, batch_invariant),
+        backend,
+    )

@@ -1,0 +1,126 @@
+"""Checks of one call's arguments. Each error names the op, the argument, what came and what is accepted."""
+
+import math
+import numbers
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NoReturn
+
+from warpwave.tensors import TensorInfo, describe, is_tensor, is_torch
+
+Shape = Sequence[int | str]
+"""A size for each dimension, or a word where any size will do."""
+
+_FLOAT32_MAX = 3.4028234663852886e38
+
+
+def _format_shape(shape: Shape) -> str:
+    return f"[{', '.join(map(str, shape))}]"
+
+
+def _kind(value: object) -> str:
+    if isinstance(value, TensorInfo):
+        return "a tensor"
+    return "None" if value is None else f"a {type(value).__name__}"
+
+
+class Checks:
+    """Holds the arguments, with a `TensorInfo` for each tensor. A scalar that passes becomes a plain Python one."""
+
+    def __init__(self, op: str, arguments: Mapping[str, Any]) -> None:
+        self.op = op
+        self.arguments = dict(arguments)
+        self.features: set[str] = set()
+        self.head_dims: tuple[int, ...] = ()
+        for slot, (name, value) in enumerate(arguments.items()):
+            if is_torch(value) and (str(value.layout) != "torch.strided" or value.is_nested or value.is_neg()):
+                self.fail(name, "is sparse, nested or lazily negated", "a plain strided tensor", TypeError)
+            if is_tensor(value):
+                self.arguments[name] = describe(value, slot)
+
+    def __getitem__(self, name: str) -> Any:
+        return self.arguments[name]
+
+    def fail(self, name: str, came: str, accepted: str, error: type[Exception] = ValueError) -> NoReturn:
+        raise error(f"{self.op}: {name} {came}; expected {accepted}")
+
+    def given(self, name: str) -> bool:
+        return self.arguments.get(name) is not None
+
+    def uses(self, name: str) -> bool:
+        """Whether an optional argument is given. If so, a back end must declare it to be chosen."""
+        if self.given(name):
+            self.features.add(name)
+        return self.given(name)
+
+    def tensor(self, name: str, dtypes: Collection[str], shape: Shape | None = None) -> TensorInfo:
+        """A tensor of one of `dtypes`. With no `shape`, it may have any but that of a scalar."""
+        tensor = self.arguments[name]
+        if not isinstance(tensor, TensorInfo):
+            self.fail(name, f"is {_kind(tensor)}", "a tensor", TypeError)
+        if tensor.dtype not in dtypes:
+            self.fail(name, f"has dtype {tensor.dtype}", " or ".join(dtypes), TypeError)
+        if shape is None:
+            if tensor.ndim == 0:
+                self.fail(name, "has no dimensions", "at least one")
+        elif tensor.ndim != len(shape) or any(
+            not isinstance(wanted, str) and size != wanted for size, wanted in zip(tensor.shape, shape, strict=True)
+        ):
+            self.fail(name, f"has shape {_format_shape(tensor.shape)}", _format_shape(shape))
+        return tensor
+
+    def like(self, name: str, model: TensorInfo) -> TensorInfo:
+        return self.tensor(name, (model.dtype,), model.shape)
+
+    def number(self, name: str, *, at_least: float | None = None, above: float | None = None) -> float:
+        """A number that is finite in float32."""
+        value = self.arguments[name]
+        if not isinstance(value, numbers.Real) or isinstance(value, bool):
+            self.fail(name, f"is {_kind(value)}", "a number", TypeError)
+        if not (value <= _FLOAT32_MAX and -value <= _FLOAT32_MAX):
+            self.fail(name, f"is {value}", "a number that is finite in float32")
+        number = self.arguments[name] = float(value)
+        if at_least is not None and number < at_least:
+            self.fail(name, f"is {value}", f"at least {at_least}")
+        if above is not None and number <= above:
+            self.fail(name, f"is {value}", f"more than {above}")
+        return number
+
+    def integer(self, name: str, lowest: int, highest: int = 2**31 - 1) -> int:
+        value = self.arguments[name]
+        if not isinstance(value, numbers.Integral) or isinstance(value, bool):
+            self.fail(name, f"is {_kind(value)}", "an int", TypeError)
+        integer = self.arguments[name] = int(value)
+        if not lowest <= integer <= highest:
+            self.fail(name, f"is {value}", f"{lowest} to {highest}")
+        return integer
+
+    def flag(self, name: str) -> bool:
+        value = self.arguments[name]
+        if not isinstance(value, bool):
+            self.fail(name, f"is {_kind(value)}", "True or False", TypeError)
+        return value
+
+    def floats(self, name: str, count: int, *, at_least: float | None = None, above: float | None = None) -> None:
+        """One number for all, or a float32 tensor with one element or `count` of them."""
+        value = self.arguments[name]
+        if not isinstance(value, TensorInfo):
+            self.number(name, at_least=at_least, above=above)
+        else:
+            self.tensor(name, ("float32",), value.shape if value.shape in ((), (1,)) else (count,))
+
+    def nonempty(self, name: str, dims: slice) -> None:
+        shape = self.arguments[name].shape
+        if math.prod(shape[dims]) == 0:
+            self.fail(name, f"has shape {_format_shape(shape)}", "no dimension of size 0 but that of the tokens")
+
+    def one_place(self) -> tuple[str, int]:
+        """The device that all the tensors share."""
+        tensors = [(name, value) for name, value in self.arguments.items() if isinstance(value, TensorInfo)]
+        first_name, first = tensors[0]
+        for name, tensor in tensors:
+            if tensor.place != first.place:
+                wanted = "{}:{}".format(*first.place)
+                self.fail(name, "is on {}:{}".format(*tensor.place), f"{wanted}, where {first_name} is")
+            if tensor.address % tensor.itemsize:
+                self.fail(name, f"starts at address {tensor.address:#x}", f"a multiple of {tensor.itemsize}")
+        return first.place

@@ -1,0 +1,60 @@
+"""Refusing outputs that share memory with an input or with themselves, whose result would be a race."""
+
+from collections.abc import Mapping
+from types import SimpleNamespace
+from typing import Any
+
+from warpwave.ops.checks import Checks
+from warpwave.tensors import TensorInfo
+
+
+def _steps(tensor: TensorInfo) -> list[tuple[int, int]]:
+    return [(stride, size) for stride, size in zip(tensor.strides, tensor.shape, strict=True) if size > 1]
+
+
+def _span(tensor: TensorInfo) -> tuple[int, int]:
+    reaches = [stride * (size - 1) * tensor.itemsize for stride, size in _steps(tensor)]
+    below, above = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
+    return tensor.address + below, tensor.address + above + tensor.itemsize
+
+
+def _overlaps_itself(tensor: TensorInfo) -> bool:
+    covered = 0
+    for stride, size in sorted((abs(stride), size) for stride, size in _steps(tensor)):
+        if stride <= covered:
+            return True
+        covered += stride * (size - 1)
+    return False
+
+
+def _share_memory(first: TensorInfo, second: TensorInfo) -> bool:
+    (first_begin, first_end), (second_begin, second_end) = _span(first), _span(second)
+    if first_begin >= second_end or second_begin >= first_end:
+        return False
+
+    # Views of a fused QKV interleave without touching. NumPy tells exactly, from the layouts alone.
+    import numpy
+
+    def layout(tensor: TensorInfo) -> Any:
+        strides = tuple(stride * tensor.itemsize for stride in tensor.strides)
+        interface = {"version": 3, "shape": tensor.shape, "strides": strides, "typestr": f"|V{tensor.itemsize}"}
+        return numpy.asarray(SimpleNamespace(__array_interface__={**interface, "data": (tensor.address, True)}))
+
+    return bool(numpy.shares_memory(layout(first), layout(second)))
+
+
+def check_overlap(checks: Checks, outputs: Mapping[str, tuple[str, ...]]) -> None:
+    """`outputs` names each written tensor, with the inputs that it may replace element for element."""
+    tensors = {name: t for name, t in checks.arguments.items() if isinstance(t, TensorInfo) and t.address and t.numel}
+    for name, replaceable in outputs.items():
+        if (output := tensors.get(name)) is None:
+            continue
+        if _overlaps_itself(output):
+            checks.fail(name, f"has strides {output.strides} that reuse memory", "an address for each element")
+        for other_name, other in tensors.items():
+            is_same = output.address == other.address and _steps(output) == _steps(other)
+            if other_name == name or (is_same and other_name in replaceable):
+                continue
+            if _share_memory(output, other):
+                in_place = f", or exactly that of {other_name}" if other_name in replaceable else ""
+                checks.fail(name, f"overlaps {other_name}", f"memory of its own{in_place}")

@@ -1,0 +1,125 @@
+"""Rotary position embedding, alone or fused with the q/k norm and the cache append."""
+
+from warpwave.ops.checks import Checks
+from warpwave.ops.contents import Contents
+from warpwave.ops.dispatch import Op
+from warpwave.ops.kv_cache import check_append, check_slots
+from warpwave.tensors import FLOATS, INDICES, Tensor
+
+
+def _check_rotation(checks: Checks, needs_k: bool) -> None:
+    q = checks.tensor("q", FLOATS, ("tokens", "q_heads", "head_dim"))
+    checks.nonempty("q", slice(1, None))
+    tokens, _, head_dim = q.shape
+    if needs_k or checks.given("k"):
+        checks.tensor("k", (q.dtype,), (tokens, "kv_heads", head_dim))
+    checks.tensor("positions", INDICES, (tokens,))
+    rotary_dim = checks.tensor("cos_sin", FLOATS, ("max_position", "rotary_dim")).shape[1]
+    if rotary_dim % 2 or not 0 < rotary_dim <= head_dim:
+        checks.fail("cos_sin", f"has {rotary_dim} columns", f"an even number from 2 to the head size, {head_dim}")
+    checks.flag("interleaved")
+    checks.like("q_out", q)
+
+
+def _validate_rope(checks: Checks) -> None:
+    _check_rotation(checks, needs_k=False)
+    if checks.given("k"):
+        checks.like("k_out", checks["k"])
+    elif checks.given("k_out"):
+        checks.fail("out", "has a tensor for k, which is None", "(q_out, None)")
+
+
+def _validate_fused(checks: Checks) -> None:
+    _check_rotation(checks, needs_k=True)
+    check_append(checks)
+    checks.number("eps", at_least=0.0)
+    checks.flag("gemma_norm")
+    if checks.given("q_weight") or checks.given("k_weight"):
+        checks.features.add("qk_norm")
+        checks.like("k_weight", checks.tensor("q_weight", FLOATS, checks["q"].shape[2:]))
+    elif checks["gemma_norm"]:
+        checks.fail("gemma_norm", "is True with no weights", "q_weight and k_weight beside it")
+
+
+def _check_positions(contents: Contents) -> None:
+    contents.require_range("positions", -1, len(contents.get("cos_sin")) - 1)
+    if contents.get("slots") is not None:
+        check_slots(contents)
+
+
+_ROPE = Op(
+    "rope",
+    "q k positions cos_sin interleaved q_out k_out",
+    _validate_rope,
+    outputs={"q_out": ("q",), "k_out": ("k",)},
+    check_contents=_check_positions,
+)
+_ROPE_APPEND_KV = Op(
+    "rope_append_kv",
+    "q k v positions cos_sin k_cache v_cache slots interleaved q_weight k_weight eps gemma_norm k_scale v_scale q_out",
+    _validate_fused,
+    outputs={"q_out": ("q",), "k_cache": (), "v_cache": ()},
+    check_contents=_check_positions,
+)
+
+
+def rope(
+    q: Tensor,
+    k: Tensor | None,
+    positions: Tensor,
+    cos_sin: Tensor,
+    *,
+    interleaved: bool = False,
+    out: tuple[Tensor, Tensor | None] | None = None,
+    backend: str | None = None,
+) -> tuple[Tensor, Tensor | None]:
+    """Returns `q` and `k`, each `[tokens, heads, head_dim]`, rotated to their `positions`. `k` may be None.
+
+    `cos_sin` is `[max_position, rotary_dim]`, cosines and then sines, as `rope_cache` builds it. The
+    first `rotary_dim` elements of a head turn and the rest pass through. Element `i` pairs with
+    `i + rotary_dim / 2` (GPT-NeoX, Llama), or with its neighbour if `interleaved` (GPT-J).
+
+    A negative position marks padding and leaves the row as it is. A position past the end of `cos_sin`
+    gives NaN. `out=(q, k)` works in place.
+    """
+    q_out, k_out = _ROPE.pair(out)
+    if q_out is None:
+        q_out = _ROPE.allocate("q", q)
+    if k_out is None and k is not None:
+        k_out = _ROPE.allocate("k", k)
+    _ROPE.run(q, k, positions, cos_sin, interleaved, q_out, k_out, backend)
+    return q_out, k_out
+
+
+def rope_append_kv(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    positions: Tensor,
+    cos_sin: Tensor,
+    k_cache: Tensor,
+    v_cache: Tensor,
+    slots: Tensor,
+    *,
+    interleaved: bool = False,
+    q_weight: Tensor | None = None,
+    k_weight: Tensor | None = None,
+    eps: float = 1e-6,
+    gemma_norm: bool = False,
+    k_scale: float | Tensor | None = None,
+    v_scale: float | Tensor | None = None,
+    out: Tensor | None = None,
+    backend: str | None = None,
+) -> Tensor:
+    """In one launch: an optional RMSNorm of each q and k head, `rope`, and `append_kv`. Returns the new `q`.
+
+    The norm runs when `q_weight` and `k_weight`, each `[head_dim]`, are given; `gemma_norm` adds 1 to
+    them. Nothing is rounded between the steps. `k` and `v` are left as they are. `out` may be `q`.
+    """
+    if out is None:
+        out = _ROPE_APPEND_KV.allocate("q", q)
+    _ROPE_APPEND_KV.run(
+        q, k, v, positions, cos_sin, k_cache, v_cache, slots,
+        interleaved, q_weight, k_weight, eps, gemma_norm, k_scale, v_scale, out, backend,
+    )  # fmt: skip
+    return out

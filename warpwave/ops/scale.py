@@ -1,0 +1,22 @@
+"""The smallest op, and the model for new ones."""
+
+from warpwave.ops.checks import Checks
+from warpwave.ops.dispatch import Op
+from warpwave.tensors import FLOATS, Tensor
+
+
+def _validate(checks: Checks) -> None:
+    x = checks.tensor("x", FLOATS)
+    checks.number("factor")
+    checks.like("out", x)
+
+
+_SCALE = Op("scale", "x factor out", _validate, outputs={"out": ("x",)})
+
+
+def scale(x: Tensor, factor: float, *, out: Tensor | None = None, backend: str | None = None) -> Tensor:
+    """Returns `x * factor`, computed in float32. `out` may be `x`."""
+    if out is None:
+        out = _SCALE.allocate("x", x)
+    _SCALE.run(x, factor, out, backend)
+    return out

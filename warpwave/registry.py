@@ -1,0 +1,140 @@
+"""Which back end serves a call, and why the others declined."""
+
+import functools
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from warpwave import settings
+from warpwave.backends.base import Backend, KernelBackend
+from warpwave.backends.cuda import CudaBackend
+from warpwave.backends.portable import PortableBackend
+from warpwave.backends.reference import ReferenceBackend
+from warpwave.call import Call, Spec
+from warpwave.errors import Declined, FallbackWarning, NoBackendError
+from warpwave.jit.recipe import Recipe
+
+ENTRY_POINT_GROUP = "warpwave.backends"
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Each back end's answer to one call."""
+
+    op: str
+    arch: str
+    backend: str | None
+    """The back end that serves the call; None if the call would raise `NoBackendError`."""
+    reasons: dict[str, str | None]
+    """By back end, in the order asked: None for yes, or why not."""
+
+    def __str__(self) -> str:
+        lines = [f"{self.op} on {self.arch}: {self.backend or 'no back end'}"]
+        return "\n".join(lines + [f"  {name}: {reason or 'yes'}" for name, reason in self.reasons.items()])
+
+
+@dataclass(frozen=True)
+class Choice:
+    backend: Backend
+    recipe: Recipe | None
+    """None where the back end runs the call itself."""
+
+
+class _Unloadable(Backend):
+    """Takes the place of a plug-in that failed to load, so that `explain` can say so."""
+
+    def __init__(self, name: str, error: Exception) -> None:
+        self.name = name
+        self.reason = f"failed to load: {type(error).__name__}: {error}"
+
+
+@functools.cache
+def backends() -> dict[str, Backend]:
+    """Every back end by name, in the order of asking."""
+    from importlib.metadata import entry_points
+
+    found: dict[str, Backend] = {b.name: b for b in (CudaBackend(), PortableBackend(), ReferenceBackend())}
+    for entry in entry_points(group=ENTRY_POINT_GROUP):
+        try:
+            backend = entry.load()()
+            if not isinstance(backend, Backend):
+                raise TypeError(f"{entry.value} is not a subclass of warpwave.Backend")
+            if backend.name in found:
+                raise ValueError(f"the name {backend.name!r} is taken")
+        except Exception as error:  # A broken plug-in must not take the other back ends with it.
+            backend = _Unloadable(entry.name, error)
+            warnings.warn(f"warpwave: the back end {entry.name} {backend.reason}", stacklevel=1)
+        found.setdefault(backend.name, backend)
+    return dict(sorted(found.items(), key=lambda item: -item[1].priority))
+
+
+def named(name: object, source: str) -> Backend:
+    """The back end of that name. `source` says where the name came from, for the error."""
+    known = backends()
+    if not isinstance(name, str) or name not in known:
+        error = ValueError if isinstance(name, str) else TypeError
+        raise error(f"{source} is {name!r}; expected one of {', '.join(known)}")
+    return known[name]
+
+
+@functools.cache
+def refusal(backend: Backend, spec: Spec) -> str | None:
+    """Why a back end declines a spec, or None."""
+    if isinstance(backend, _Unloadable):
+        return backend.reason
+    if spec.op not in backend.ops:
+        return f"has no {spec.op}"
+    if missing := spec.features.difference(backend.ops[spec.op]):
+        return f"does not honour {', '.join(sorted(missing))}"
+    return backend.decline(spec)
+
+
+def _answers(spec: Spec, call: Call | None, requested: str | None) -> Iterator[tuple[str, Choice | str]]:
+    """Each permitted back end's offer or reason, lazily and in order."""
+    if requested is not None:
+        order = [named(requested, f"{spec.op}: backend")]
+    else:
+        preferred = [named(name, "WARPWAVE_BACKEND") for name in settings.preferred_backends()]
+        order = list(dict.fromkeys([*preferred, *backends().values()]))
+    for backend in order:
+        reason = refusal(backend, spec)
+        if reason is None and _is_fallback(backend, spec, requested) and settings.strict():
+            reason = "WARPWAVE_STRICT forbids it on a GPU"
+        recipe = None
+        if reason is None and call is not None and isinstance(backend, KernelBackend):
+            try:
+                recipe = backend.recipe(call)
+            except Declined as declined:
+                reason = str(declined)
+        yield backend.name, Choice(backend, recipe) if reason is None else reason
+
+
+def _is_fallback(backend: Backend, spec: Spec, requested: str | None) -> bool:
+    """Whether this is `reference` on a GPU, where nobody asked for it."""
+    if backend.name != "reference" or not spec.device.is_gpu or requested is not None:
+        return False
+    return backend.name not in settings.preferred_backends()
+
+
+def explain(spec: Spec, call: Call | None, requested: str | None) -> Explanation:
+    reasons = {name: answer if isinstance(answer, str) else None for name, answer in _answers(spec, call, requested)}
+    chosen = next((name for name, reason in reasons.items() if reason is None), None)
+    return Explanation(spec.op, spec.device.arch, chosen, reasons)
+
+
+_warned: set[Spec] = set()
+
+
+def choose(spec: Spec, call: Call | None, requested: str | None) -> Choice:
+    """The first back end that says yes. With no `call`, it is asked for no recipe."""
+    reasons = []
+    for name, answer in _answers(spec, call, requested):
+        if isinstance(answer, str):
+            reasons.append(f"{name}: {answer}")
+            continue
+        if _is_fallback(answer.backend, spec, requested) and spec not in _warned:
+            _warned.add(spec)
+            message = f"{spec.op} on {spec.device.arch} falls to the slow reference back end ({'; '.join(reasons)})"
+            warnings.warn(message, FallbackWarning, stacklevel=5)
+        return answer
+    raise NoBackendError(f"{spec.op}: no back end serves this call on {spec.device.arch} ({'; '.join(reasons)})")

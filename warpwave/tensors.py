@@ -1,0 +1,113 @@
+"""Describing and allocating the tensors of any framework, without importing one."""
+
+import math
+import sys
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+Tensor: TypeAlias = Any
+"""A torch tensor, or any other object with `__dlpack__`."""
+
+HALF_FLOATS = ("float16", "bfloat16")
+FLOATS = (*HALF_FLOATS, "float32")
+FP8 = ("float8_e4m3fn", "float8_e5m2")
+INDICES = ("int32", "int64")
+
+_DLPACK_KINDS = {1: "cpu", 2: "cuda", 3: "cpu", 10: "rocm", 11: "cpu"}
+_DTYPE_BYTES = {
+    **dict.fromkeys(("bool", "int8", "uint8", *FP8), 1),
+    **dict.fromkeys(("int16", *HALF_FLOATS), 2),
+    **dict.fromkeys(("int32", "float32"), 4),
+    **dict.fromkeys(("int64", "float64"), 8),
+}
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """All of a tensor but its contents. In a dry run it stands in for the tensor."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    """In elements."""
+    dtype: str
+    place: tuple[str, int]
+    """The kind of device (`cpu`, `cuda`, `rocm`, ...) and its index."""
+    address: int = 0
+    """Of the first element; 0 if the tensor has no memory."""
+    slot: int = 0
+    """Its position among the arguments of a call."""
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def numel(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return _DTYPE_BYTES[self.dtype]
+
+    def has_aligned_rows(self, elements: int) -> bool:
+        """Whether the last dimension can be moved in whole, aligned vectors of `elements`."""
+        if self.strides[-1] != 1 or self.shape[-1] % elements:
+            return False
+        # No access is wider than 16 bytes, and a call's signature keeps no more of an address.
+        alignment = min(elements * self.itemsize, 16)
+        steps = (stride for size, stride in zip(self.shape[:-1], self.strides[:-1], strict=True) if size > 1)
+        return self.address % alignment == 0 and all(step * self.itemsize % alignment == 0 for step in steps)
+
+
+def is_torch(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def is_tensor(value: object) -> bool:
+    return hasattr(type(value), "__dlpack__") or isinstance(value, TensorInfo)
+
+
+def describe(tensor: Tensor, slot: int = 0) -> TensorInfo:
+    if isinstance(tensor, TensorInfo):
+        return TensorInfo(tensor.shape, tensor.strides, tensor.dtype, tensor.place, tensor.address, slot)
+    if is_torch(tensor):
+        device = tensor.device
+        # ROCm builds of torch call their device `cuda` too.
+        kind = "rocm" if device.type == "cuda" and sys.modules["torch"].version.hip else device.type
+        address = 0 if kind == "meta" else tensor.data_ptr()
+        dtype = str(tensor.dtype).removeprefix("torch.")
+        return TensorInfo(tuple(tensor.shape), tensor.stride(), dtype, (kind, device.index or 0), address, slot)
+
+    import tvm_ffi
+
+    view = tvm_ffi.from_dlpack(tensor)
+    code, index = view.__dlpack_device__()
+    place = (_DLPACK_KINDS.get(code, f"DLPack device type {code}"), index)
+    address = view.data_ptr() + getattr(view, "byte_offset", 0)
+    return TensorInfo(tuple(view.shape), tuple(view.strides), str(view.dtype), place, address, slot)
+
+
+def allocate(like: Tensor, shape: tuple[int, ...] | None = None, dtype: str | None = None) -> Tensor | None:
+    """A new dense tensor beside `like`, by default of its shape and dtype; None if we can't make one."""
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(like, torch.Tensor):
+        if shape is None and dtype is None:
+            return torch.empty_like(like, memory_format=torch.contiguous_format)
+        return like.new_empty(like.shape if shape is None else shape, dtype=dtype and getattr(torch, dtype))
+    if isinstance(like, TensorInfo):
+        shape = like.shape if shape is None else shape
+        strides = tuple(math.prod(shape[dim + 1 :]) for dim in range(len(shape)))
+        return TensorInfo(shape, strides, dtype or like.dtype, like.place)
+    if hasattr(like, "__array_namespace__"):
+        return like.__array_namespace__().empty(
+            like.shape if shape is None else shape, dtype=dtype or like.dtype, device=like.device
+        )
+    return None
+
+
+def as_torch(value: Any) -> Any:
+    """A tensor as a torch view of the same memory; anything else as it is."""
+    from torch.utils.dlpack import from_dlpack
+
+    return from_dlpack(value) if is_tensor(value) and not is_torch(value) else value
