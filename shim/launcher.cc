@@ -76,6 +76,21 @@ TVM_FFI_DLL_EXPORT int __tvm_ffi_device_attribute(void*, Args args, int, TVMFFIA
   });
 }
 
+#if defined(WARPWAVE_HIP)
+/// device_identity(device) -> the architecture, the runtime's version and the product name, with a space between.
+TVM_FFI_DLL_EXPORT int __tvm_ffi_device_identity(void*, Args args, int, TVMFFIAny* result) {
+  return guarded(result, [&] {
+    const auto properties = detail::device_properties(args[0].v_int64);
+    const std::string identity =
+        std::string(properties.architecture) + " " + std::to_string(detail::runtime_version()) + " " + properties.name;
+    const TVMFFIByteArray bytes = {identity.data(), identity.size()};
+    TVMFFIAny value = {};
+    if (TVMFFIStringFromByteArray(&bytes, &value) != 0) throw ErrorAlreadyRaised();
+    return value;
+  });
+}
+#endif
+
 /// load_kernel(image, name, device, shared_bytes) -> handle
 TVM_FFI_DLL_EXPORT int __tvm_ffi_load_kernel(void*, Args args, int, TVMFFIAny* result) {
   return guarded(result, [&] {

@@ -3,6 +3,9 @@
 import re
 from dataclasses import dataclass
 
+AMD_ARCHS = ("gfx942", "gfx950")
+"""The AMD architectures that our kernels serve."""
+
 
 @dataclass(frozen=True)
 class Device:
@@ -16,6 +19,10 @@ class Device:
     multiprocessors: int = 1
     shared_bytes: int = 0
     """The most shared memory that one block may take."""
+    sku: str = ""
+    """The product name of an AMD device at hand."""
+    hip_version: tuple[int, ...] = ()
+    """The major and minor version of the runtime that drives an AMD device at hand. Through 7.x it is ROCm's."""
 
     @property
     def is_gpu(self) -> bool:

@@ -43,6 +43,11 @@ def cuda_api() -> str:
     return _choice("WARPWAVE_CUDA_API", ("driver", "runtime"), "driver")
 
 
+def hip_compiler() -> str:
+    """`auto` is hipRTC where it loads, and otherwise clang."""
+    return _choice("WARPWAVE_HIP_COMPILER", ("auto", "hiprtc", "clang"), "auto")
+
+
 def cache_dir() -> Path:
     if chosen := os.environ.get("WARPWAVE_CACHE_DIR"):
         return Path(chosen).expanduser()

@@ -110,6 +110,22 @@ inline int device_attribute(DeviceAttribute attribute, int device) {
   return value;
 }
 
+#if defined(WARPWAVE_HIP)
+/// The names of an AMD device. Its architecture, unlike NVIDIA's, does not follow from its capability.
+inline vendor::DeviceProperties device_properties(int device) {
+  vendor::DeviceProperties properties = {};
+  checked(Symbol(runtime_library, "hipGetDevicePropertiesR0600"), &properties, device);
+  return properties;
+}
+
+/// The runtime's version: 10,000,000 x major + 100,000 x minor + patch.
+inline int runtime_version() {
+  int version = 0;
+  checked(Symbol(runtime_library, "hipRuntimeGetVersion"), &version);
+  return version;
+}
+#endif
+
 /// Makes a device current on this thread until the guard ends, then restores what was current.
 class DeviceGuard {
  public:

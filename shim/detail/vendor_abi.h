@@ -60,7 +60,15 @@ inline constexpr int kWarpSize = 87;
 inline constexpr int kMultiprocessorCount = 63;
 inline constexpr int kCapabilityMajor = 23;
 inline constexpr int kCapabilityMinor = 61;
-inline constexpr int kSharedMemoryOptIn = 74;
+inline constexpr int kSharedMemoryOptIn = 74;  // AMD has no opt-in: this is the plain limit of a block.
+
+/// hipDeviceProp_tR0600, which HIP has kept fixed since ROCm 6.0.
+struct alignas(8) DeviceProperties {
+  char name[256];
+  char unused[904];
+  char architecture[256];
+  char more_unused[56];
+};
 
 inline constexpr size_t kLaunchBufferPointer = 1;
 inline constexpr size_t kLaunchBufferSize = 2;

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -13,6 +14,7 @@ from typing import Any, Protocol
 from warpwave import settings
 from warpwave.devices import Device
 from warpwave.errors import CompileError
+from warpwave.jit import rocm
 
 _MAIN = "variant.cu"
 
@@ -117,6 +119,90 @@ class Nvcc:
         return compile_files([self._path, *self.flags(arch)], source, headers)
 
 
+def _hip_flags(arch: str) -> list[str]:
+    # Left to fuse as it likes, clang would round the variants of one kernel differently.
+    return ["-std=c++17", "-O3", "-ffp-contract=off", f"--offload-arch={arch}"]
+
+
+class HipRtc:
+    """ROCm's in-process compiler, through hip-python."""
+
+    @functools.cached_property
+    def why_missing(self) -> str | None:
+        try:
+            from hip import hiprtc
+
+            hiprtc.hiprtcVersion()
+        except (ImportError, RuntimeError) as error:
+            return str(error)
+        return None
+
+    @functools.cached_property
+    def _version(self) -> str:
+        # hiprtcVersion is the same in every release, but a code object names the compiler that made it.
+        probe = self.compile('extern "C" __global__ void probe() {}', {}, "gfx942").image
+        return f"hiprtc {b' '.join(re.findall(rb'clang version [ -~]*', probe)).decode()}"
+
+    def version(self) -> str:
+        return self._version
+
+    def flags(self, arch: str) -> list[str]:
+        return _hip_flags(arch)
+
+    def compile(self, source: str, headers: Mapping[str, str], arch: str) -> Compiled:
+        if self.why_missing:
+            raise CompileError(f"hipRTC did not load. Install warpwave[hip]. The loader said: {self.why_missing}")
+        from hip import hiprtc
+
+        texts, names = [text.encode() for text in headers.values()], [name.encode() for name in headers]
+        _, program = hiprtc.hiprtcCreateProgram(source.encode(), _MAIN.encode(), len(names), texts, names)
+
+        def fetch(what: str) -> bytes:
+            _, size = getattr(hiprtc, f"hiprtcGet{what}Size")(program)
+            buffer = bytearray(size)
+            getattr(hiprtc, f"hiprtcGet{what}")(program, buffer)
+            return bytes(buffer)
+
+        try:
+            flags = [flag.encode() for flag in self.flags(arch)]
+            (status,) = hiprtc.hiprtcCompileProgram(program, len(flags), flags)
+            log = fetch("ProgramLog").rstrip(b"\0").decode(errors="replace")
+            if status != hiprtc.hiprtcResult.HIPRTC_SUCCESS:
+                raise CompileError(log or status.name)
+            return Compiled(fetch("Code"), log)
+        finally:
+            hiprtc.hiprtcDestroyProgram(program.createRef())
+
+
+class Clang:
+    """ROCm's clang, or any other that knows the architecture. It needs none of ROCm's headers or libraries."""
+
+    @functools.cached_property
+    def _path(self) -> str:
+        path = rocm.llvm_tool("clang++")
+        if path is None:
+            raise CompileError(
+                f"there is no clang++ in {rocm.root() / 'llvm/bin'}. Set ROCM_PATH to a ROCm installation, "
+                "or compile with hipRTC, which needs warpwave[hip]"
+            )
+        return path
+
+    @functools.cached_property
+    def _version(self) -> str:
+        return run_tool([self._path, "--version"])
+
+    def version(self) -> str:
+        return self._version
+
+    def flags(self, arch: str) -> list[str]:
+        device_only = ["-xhip", "--offload-device-only", "--no-gpu-bundle-output", "-nogpuinc", "-nogpulib"]
+        # This clang may be newer than the runtime, and every ROCm 6 and 7 loads version 5.
+        return [*device_only, *_hip_flags(arch), "-mcode-object-version=5", "-Rpass-analysis=kernel-resource-usage"]
+
+    def compile(self, source: str, headers: Mapping[str, str], arch: str) -> Compiled:
+        return compile_files([self._path, *self.flags(arch)], source, headers)
+
+
 def run_tool(command: list[str], folder: str | None = None) -> str:
     """Runs a compiler and returns what it printed."""
     done = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
@@ -137,9 +223,13 @@ def compile_files(command: list[str], source: str, headers: Mapping[str, str]) -
 
 
 _CUDA_COMPILERS: dict[str, Compiler] = {"nvrtc": Nvrtc(), "nvcc": Nvcc()}
+_HIPRTC, _CLANG = HipRtc(), Clang()
 
 
 def compiler_for(device: Device) -> Compiler:
+    if device.vendor == "amd":
+        choice = settings.hip_compiler()
+        return _CLANG if choice == "clang" or (choice == "auto" and _HIPRTC.why_missing) else _HIPRTC
     if device.vendor != "nvidia":
         raise CompileError(f"there is no compiler for {device.arch}")
     return _CUDA_COMPILERS[settings.cuda_compiler()]

@@ -9,7 +9,7 @@ from typing import Any
 
 from warpwave import settings
 from warpwave.devices import Device, nvidia_arch
-from warpwave.jit import cache, shim_build
+from warpwave.jit import cache, rocm, shim_build
 from warpwave.jit.compilers import run_tool
 from warpwave.jit.recipe import Recipe
 from warpwave.jit.sources import native_root
@@ -40,6 +40,8 @@ def load_library(flavour: str) -> Any:
 
 
 def _vendor_library(flavour: str) -> str:
+    if flavour == "hip":
+        return rocm.runtime_library()
     if flavour == "cuda_runtime":
         from cuda.pathfinder import load_nvidia_dynamic_lib
 
@@ -51,6 +53,7 @@ class Launcher:
     """One flavour of the launcher, with its vendor's library open."""
 
     def __init__(self, flavour: str) -> None:
+        self._flavour = flavour
         self._module = load_library(flavour)
         self._module["open"](_vendor_library(flavour))
         self._bind = self._module["bind"]
@@ -60,6 +63,12 @@ class Launcher:
         def read(name: str) -> int:
             return int(self._module["device_attribute"](name, index))
 
+        if self._flavour == "hip":
+            target, version, sku = str(self._module["device_identity"](index)).split(" ", 2)
+            # A target reads "gfx950:sramecc+:xnack-". Code built for the bare name runs under any such setting.
+            arch = target.partition(":")[0]
+            hip_version = divmod(int(version) // 100_000, 100)
+            return Device("amd", arch, index, read("multiprocessors"), read("shared_bytes"), sku, hip_version)
         arch = nvidia_arch(10 * read("major") + read("minor"))
         return Device("nvidia", arch, index, read("multiprocessors"), read("shared_bytes"))
 
@@ -98,9 +107,7 @@ _launcher = functools.cache(Launcher)
 
 
 def launcher_for(vendor: str) -> Launcher:
-    if vendor != "nvidia":
-        raise RuntimeError(f"there is no launcher for {vendor} devices")
-    return _launcher(f"cuda_{settings.cuda_api()}")
+    return _launcher("hip" if vendor == "amd" else f"cuda_{settings.cuda_api()}")
 
 
 @functools.cache
@@ -109,4 +116,6 @@ def device_at(place: tuple[str, int]) -> Device:
     kind, index = place
     if kind == "cuda":
         return launcher_for("nvidia").device(index)
-    return Device("amd" if kind == "rocm" else kind, kind, index)
+    if kind == "rocm":
+        return launcher_for("amd").device(index)
+    return Device(kind, kind, index)

@@ -3,6 +3,7 @@
 from warpwave.backends.base import KernelBackend
 from warpwave.backends.portable import heads, rows, sampling
 from warpwave.call import Spec
+from warpwave.devices import AMD_ARCHS
 
 
 class PortableBackend(KernelBackend):
@@ -26,6 +27,6 @@ class PortableBackend(KernelBackend):
     }
 
     def decline(self, spec: Spec) -> str | None:
-        if spec.device.sm < 80:
-            return f"needs an NVIDIA GPU from sm_80 on, not {spec.device.arch}"
+        if spec.device.sm < 80 and spec.device.arch not in AMD_ARCHS:
+            return f"needs an NVIDIA GPU from sm_80 on, or {' or '.join(AMD_ARCHS)}, not {spec.device.arch}"
         return None
