@@ -1,0 +1,126 @@
+// Loads and stores, in global memory, LDS and scratch. Each is checked against the bounds of its space.
+#include "machine.h"
+
+namespace {
+
+enum Space { kGlobal, kFlat, kScratch, kLds };
+
+/// How much an opcode moves. A load of less than a word extends it; a store may take the word's high half.
+struct Width {
+  int bytes;
+  bool is_signed = false, is_high = false;
+};
+
+u8* locate(Wave& wave, Space space, int lane, u64 address, u64 bytes, bool is_write) {
+  if (space == kFlat) {
+    const u64 aperture = address >> 32 << 32;
+    space = aperture == kSharedBase ? kLds : aperture == kPrivateBase ? kScratch : kGlobal;
+  }
+  if (space == kGlobal) return wave.global(address, bytes, is_write);
+  const u64 offset = u32(address), size = space == kLds ? wave.block->lds.size() : wave.scratch.size() / kLanes;
+  if (offset + bytes > size) throw Fault(space == kLds ? "an access outside LDS" : "an access outside scratch");
+  return space == kLds ? &wave.block->lds[offset] : &wave.scratch[lane * size + offset];
+}
+
+/// Each lane's vector operand plus, where the opcode has one, its scalar base.
+Lanes<u64> addresses(const Wave& wave, const Operand& vector, const Operand& base, i64 offset) {
+  if (base.kind != Operand::kOff) offset += base.count == 2 ? wave.uniform<u64>(base) : wave.uniform<u32>(base);
+  Lanes<u64> result = {};
+  if (vector.count == 2) {
+    result = wave.read<u64>(vector);
+  } else if (vector.kind != Operand::kOff) {
+    const auto narrow = wave.read<u32>(vector);
+    std::copy(narrow.begin(), narrow.end(), result.begin());
+  }
+  for (u64& address : result) address += offset;
+  return result;
+}
+
+void move(Wave& wave, Space space, const Lanes<u64>& where, int first_register, Width width, bool is_write) {
+  const int words = (width.bytes + 3) / 4, word_bytes = std::min(width.bytes, 4);
+  for (u64 active = wave.exec(); active; active &= active - 1) {
+    const int lane = std::countr_zero(active);
+    u8* memory = locate(wave, space, lane, where[lane], width.bytes, is_write);
+    for (int word = 0; word < words; ++word, memory += 4) {
+      u32& held = wave.vector.at(first_register + word)[lane];
+      u32 value = is_write ? held >> 16 * width.is_high : 0;
+      if (word_bytes == 4) {
+        is_write ? std::memcpy(memory, &value, 4) : std::memcpy(&value, memory, 4);
+      } else {
+        is_write ? std::memcpy(memory, &value, word_bytes) : std::memcpy(&value, memory, word_bytes);
+      }
+      if (!is_write) held = width.is_signed ? sign_extended(value, 8 * word_bytes) : value;
+    }
+  }
+}
+
+void transfer(const std::string& name, Space space, Width width, bool is_write) {
+  const auto execute = [=](Wave& wave, const Instruction& in) {
+    const Operand base = in.operands.size() > 2 ? in.operands[2] : Operand();
+    const auto where = addresses(wave, in.operands[!is_write], base, in.offset);
+    move(wave, space, where, in.operands[is_write].index, width, is_write);
+  };
+  // The others are hints to the caches.
+  define(name, execute, "offset sc0 sc1 nt");
+}
+
+/// The LDS opcodes that move two values, at offsets counted in `step` values.
+void transfer_two(const std::string& form, int bytes, int step) {
+  const std::string suffix = form + "_b" + std::to_string(8 * bytes);
+  for (const bool is_write : {false, true}) {
+    const auto execute = [=](Wave& wave, const Instruction& in) {
+      const Lanes<u64> where[2] = {addresses(wave, in.operands[!is_write], {}, in.offset0 * step * bytes),
+                                   addresses(wave, in.operands[!is_write], {}, in.offset1 * step * bytes)};
+      for (int i = 0; i < 2; ++i) {
+        const int first_register = is_write ? in.operands[1 + i].index : in.operands[0].index + i * bytes / 4;
+        move(wave, kLds, where[i], first_register, {bytes}, is_write);
+      }
+    };
+    define((is_write ? "ds_write" : "ds_read") + suffix, execute, "offset0 offset1");
+  }
+}
+
+void scalar_load(Wave& wave, const Instruction& in) {
+  const Operand &target = in.operands[0], &offset = in.operands[2];
+  const i64 shift = in.offset + (offset.kind == Operand::kScalar ? wave.uniform<u32>(offset) : offset.integer);
+  // The scalar unit drops the low two bits of an address.
+  const u64 address = (wave.uniform<u64>(in.operands[1]) + shift) & ~u64(3);
+  std::memcpy(&wave.scalar[target.index], wave.global(address, 4 * target.count, false), 4 * target.count);
+}
+
+void permute_lanes(Wave& wave, const Instruction& in) {
+  const auto where = wave.read<u32>(in.operands[1]), values = wave.read<u32>(in.operands[2]);
+  Lanes<u32> results;
+  for (int lane = 0; lane < kLanes; ++lane) {
+    const int source = (where[lane] + in.offset) / 4 % kLanes;
+    results[lane] = wave.is_active(source) ? values[source] : 0;
+  }
+  wave.write(in, results);
+}
+
+}  // namespace
+
+OPCODES {
+  using Named = std::pair<std::string, Width>;
+  const Named words[] = {{"dword", {4}}, {"dwordx2", {8}}, {"dwordx3", {12}}, {"dwordx4", {16}}};
+  const Named narrow_loads[] = {{"ubyte", {1}}, {"sbyte", {1, true}}, {"ushort", {2}}, {"sshort", {2, true}}};
+  const Named narrow_stores[] = {
+      {"byte", {1}}, {"short", {2}}, {"byte_d16_hi", {1, false, true}}, {"short_d16_hi", {2, false, true}}};
+  for (const auto& [prefix, space] :
+       {std::pair<std::string, Space>{"global", kGlobal}, {"flat", kFlat}, {"scratch", kScratch}}) {
+    for (const auto& [name, width] : words) transfer(prefix + "_load_" + name, space, width, false);
+    for (const auto& [name, width] : words) transfer(prefix + "_store_" + name, space, width, true);
+    for (const auto& [name, width] : narrow_loads) transfer(prefix + "_load_" + name, space, width, false);
+    for (const auto& [name, width] : narrow_stores) transfer(prefix + "_store_" + name, space, width, true);
+  }
+  for (const std::string count : {"", "x2", "x4", "x8", "x16"}) define("s_load_dword" + count, scalar_load, "offset");
+
+  for (const int bytes : {1, 2, 4, 8, 12, 16}) {
+    const std::string bits = std::to_string(8 * bytes);
+    transfer("ds_write_b" + bits, kLds, {bytes}, true);
+    transfer((bytes < 4 ? "ds_read_u" : "ds_read_b") + bits, kLds, {bytes}, false);
+  }
+  transfer("ds_write_b16_d16_hi", kLds, {2, false, true}, true);
+  for (const int bytes : {4, 8}) transfer_two("2", bytes, 1), transfer_two("2st64", bytes, 64);
+  define("ds_bpermute_b32", permute_lanes, "offset");
+}

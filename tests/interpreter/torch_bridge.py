@@ -1,0 +1,77 @@
+"""Passing CPU tensors to warpwave's ops as if they were on an AMD GPU.
+
+Only their DLPack device is changed. From there on the registry, the JIT and the launcher run as they are.
+"""
+
+import contextlib
+import ctypes
+import dataclasses
+from unittest import mock
+
+import torch
+import tvm_ffi
+from torch.utils import dlpack
+
+from warpwave.ops.dispatch import Op, forget_recipes
+from warpwave.tensors import TensorInfo, describe, is_tensor
+
+from . import runtime
+
+DEVICES = {"gfx950": 0, "gfx942": 1}
+_CPU, _ROCM = 1, 10
+
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def _relabelled(capsule, device_type, index):
+    # A DLTensor starts with its data pointer, and then its device.
+    (ctypes.c_int32 * 2).from_address(_capsule_pointer(capsule, b"dltensor") + 8)[:] = device_type, index
+    return capsule
+
+
+def on_device(value, arch="gfx950"):
+    """A CPU tensor as a DLPack tensor on an interpreted device; anything else as it is."""
+    if not is_tensor(value) or describe(value).place != ("cpu", 0):
+        return value
+    if isinstance(value, TensorInfo):
+        return dataclasses.replace(value, place=("rocm", DEVICES[arch]))
+    capsule = dlpack.to_dlpack(value.detach()) if isinstance(value, torch.Tensor) else value.__dlpack__()
+    return tvm_ffi.from_dlpack(_relabelled(capsule, _ROCM, DEVICES[arch]))
+
+
+def span(tensor, is_writable):
+    """The bytes from a tensor's first element to its last, for `reachable`."""
+    info = describe(tensor)
+    if info.numel == 0:
+        return info.address, info.address, is_writable
+    reaches = [(size - 1) * stride for size, stride in zip(info.shape, info.strides, strict=True)]
+    lowest, highest = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0) + 1
+    itemsize = (tensor.dtype.bits + 7) // 8 if isinstance(tensor, tvm_ffi.Tensor) else info.itemsize
+    return info.address + lowest * itemsize, info.address + highest * itemsize, is_writable
+
+
+@contextlib.contextmanager
+def interpreted(arch="gfx950"):
+    """Within it, an op on CPU tensors runs on an interpreted GPU, and may touch only its own arguments."""
+    runtime.load()
+    real_run, real_from_dlpack = Op.run, dlpack.from_dlpack
+
+    def run(op, *arguments):
+        arguments = [on_device(value, arch) for value in arguments]
+        named = zip(op._parameters, arguments[:-1], strict=True)
+        spans = [span(value, name in op._outputs) for name, value in named if isinstance(value, tvm_ffi.Tensor)]
+        with runtime.reachable(spans):
+            real_run(op, *arguments)
+
+    def from_dlpack(value):
+        """For `reference` and the checked mode, which read the tensors with torch."""
+        is_ours = isinstance(value, tvm_ffi.Tensor)
+        return real_from_dlpack(_relabelled(value.__dlpack__(), _CPU, 0) if is_ours else value)
+
+    with mock.patch.object(Op, "run", run), mock.patch.object(dlpack, "from_dlpack", from_dlpack):
+        try:
+            yield
+        finally:
+            forget_recipes()
