@@ -1,0 +1,5 @@
+"""`python -m warpwave`."""
+
+from warpwave.cli import main
+
+main()

@@ -1,0 +1,140 @@
+"""Checking a contender against float64 on sampled rows, before its time is believed.
+
+This catches a wrong call or a wrong kernel. Holding kernels to the last bit is the conformance suite's job.
+"""
+
+import bisect
+import itertools
+import math
+import random
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from warpwave.bench.inputs import Inputs
+from warpwave.bench.workloads import Attention, Rows, Sampling, Workload
+from warpwave.tensors import FP8
+
+EPS = 1e-6
+
+_SAMPLED_ROWS = 8
+_TOLERANCE = 0.015
+# Some kernels round the queries and the probabilities to FP8 as well.
+_FP8_TOLERANCE = 0.1
+_MOST_DEVIATIONS = 6
+
+
+class WrongResult(Exception):
+    pass
+
+
+def _sampled(rows: int) -> list[int]:
+    return sorted({0, rows - 1, *random.sample(range(rows), min(rows, _SAMPLED_ROWS - 2))})
+
+
+def _attention_row(w: Attention, inputs: Inputs, token: int) -> torch.Tensor:
+    ends = list(itertools.accumulate(w.q_lens))
+    request = bisect.bisect_right(ends, token)
+    keys = w.kv_lens[request] - (ends[request] - 1 - token)
+    pages = inputs["page_table"][request, : math.ceil(keys / w.page_size)].long()
+    k, v = (
+        # As bytes, since torch can't index FP8 on every device.
+        cache.view(torch.uint8)[pages].view(cache.dtype).flatten(0, 1)[:keys].float().double()
+        for cache in (inputs["k_cache"], inputs["v_cache"])
+    )
+    q = inputs["q"][token].double().view(w.kv_heads, -1, w.head_dim)
+    weights = (torch.einsum("hgd,khd->hgk", q, k) / math.sqrt(w.head_dim)).softmax(-1)
+    return torch.einsum("hgk,khd->hgd", weights, v)
+
+
+def _expected_rows(w: Rows, inputs: Inputs, rows: list[int]) -> dict[str, torch.Tensor]:
+    """What the op leaves in the sampled rows of each tensor that it writes."""
+
+    def take(name: str) -> Any:
+        return inputs[name][rows].double()
+
+    def normed(x: Any) -> Any:
+        return x * (x.square().mean(-1, keepdim=True) + EPS).rsqrt() * inputs["weight"].double()
+
+    def rotated(x: Any) -> Any:
+        cos, sin = inputs["cos_sin"][inputs["positions"][rows].long(), None].double().chunk(2, -1)
+        first, second = x.chunk(2, -1)
+        return torch.cat([first * cos - second * sin, second * cos + first * sin], -1)
+
+    if w.op == "rmsnorm":
+        return {"out": normed(take("x"))}
+    if w.op == "add_rmsnorm":
+        total = take("x") + take("residual")
+        return {"x": normed(total), "residual": total}
+    if w.op == "silu_and_mul":
+        gate, value = take("x").chunk(2, -1)
+        return {"out": gate * gate.sigmoid() * value}
+    if w.op == "rope":
+        return {"q": rotated(take("q")), "k": rotated(take("k"))}
+    return {"k_cache": take("k"), "v_cache": take("v")}
+
+
+def _compare(name: str, result: torch.Tensor, rows: Any, expected: torch.Tensor, tolerance: float) -> float:
+    expected = expected.flatten(1)
+    error = float(((result[rows].flatten(1).double() - expected).norm(dim=1) / expected.norm(dim=1)).max())
+    if not error <= tolerance:
+        raise WrongResult(f"{name} is off by {error:.2g} of its norm; expected at most {tolerance}")
+    return error
+
+
+def _check_attention(w: Attention, inputs: Inputs, call: Callable[[], Any]) -> float:
+    rows = _sampled(len(inputs["q"]))
+    expected = torch.stack([_attention_row(w, inputs, token) for token in rows])
+    inputs["out"].fill_(math.nan)
+    out = call().reshape(inputs["q"].shape)
+    if not out.isfinite().all():
+        raise WrongResult("out has elements that are unwritten or not finite")
+    return _compare("out", out, rows, expected, _FP8_TOLERANCE if w.kv_dtype in FP8 else _TOLERANCE)
+
+
+def _check_rows(w: Rows, inputs: Inputs, call: Callable[[], Any]) -> float:
+    rows = _sampled(w.tokens)
+    expected = _expected_rows(w, inputs, rows)
+    # An earlier contender has left the right answer there.
+    for name in expected.keys() & {"out", "k_cache", "v_cache"}:
+        inputs[name].fill_(math.nan)
+    returned = call()
+    results = {name: returned if name == "out" else inputs[name] for name in expected}
+    if w.op == "append_kv":
+        results = {name: cache.flatten(0, 1) for name, cache in results.items()}
+        rows = inputs["slots"][rows].tolist()
+    return max(_compare(name, results[name], rows, expected[name], _TOLERANCE) for name in expected)
+
+
+def _check_sampling(w: Sampling, inputs: Inputs, call: Callable[[], Any]) -> float:
+    logits = inputs["logits"].double()
+    inputs["out"].fill_(-1)
+    tokens = call()[:, None]
+    if not ((tokens >= 0) & (tokens < w.vocabulary)).all():
+        raise WrongResult("a token is outside the vocabulary")
+    drawn = logits.gather(1, tokens)[:, 0]
+    if w.temperature == 0:
+        if not drawn.equal(logits.amax(1)):
+            raise WrongResult("a greedy token does not have its row's largest logit")
+        return 0.0
+    # Draws can't be compared one by one, but the sum of their logits has a known mean and variance.
+    chances = (logits / w.temperature).softmax(1)
+    mean = (chances * logits).sum(1)
+    variance = (chances * (logits - mean[:, None]).square()).sum()
+    # The slack is for a lone row with one dominant token, whose rare other draws are far from normal.
+    if (drawn - mean).sum().abs() > _MOST_DEVIATIONS * (variance.sqrt() + w.temperature):
+        raise WrongResult("the tokens are too unlikely to come from softmax(logits / temperature)")
+    return 0.0
+
+
+def check(workload: Workload, inputs: Inputs, call: Callable[[], Any]) -> float:
+    """Makes the call once, and returns the worst sampled row's relative error or raises `WrongResult`.
+
+    A call returns its result, unless it works in place.
+    """
+    if isinstance(workload, Attention):
+        return _check_attention(workload, inputs, call)
+    if isinstance(workload, Rows):
+        return _check_rows(workload, inputs, call)
+    return _check_sampling(workload, inputs, call)

@@ -1,0 +1,39 @@
+# The shapes that `warpwave bench` times. Tensors are bfloat16, caches are token-major (NHD), and a request's
+# pages lie scattered through the cache.
+
+# Unless a row says otherwise: 32 query heads, 8 KV heads, head size 128, pages of 16 tokens, a causal mask.
+# Each entry of `requests` is [how many, query tokens, keys]; the keys include the request's own queries.
+attention:
+  decode-8b: {requests: [[64, 1, 4096]]}
+  decode-long: {requests: [[1, 1, 32768]]}
+  decode-small: {requests: [[8, 1, 1024]]}
+  # One query each, and lengths that grow by a constant factor from the shortest to the longest.
+  decode-skewed: {geometric: {count: 128, shortest: 64, longest: 16384}}
+  decode-70b-tp8: {requests: [[64, 1, 4096]], q_heads: 8, kv_heads: 1}
+  decode-qwen-group7: {requests: [[32, 1, 2048]], q_heads: 28, kv_heads: 4}
+  decode-page1: {requests: [[64, 1, 4096]], page_size: 1}
+  decode-head64: {requests: [[64, 1, 2048]], q_heads: 64, head_dim: 64}
+  decode-head256: {requests: [[32, 1, 2048]], q_heads: 16, head_dim: 256}
+  decode-fp8: {requests: [[64, 1, 4096]], kv_dtype: float8_e4m3fn}
+  verify-4: {requests: [[64, 4, 4096]]}
+  prefill-8k: {requests: [[1, 8192, 8192]]}
+  prefill-16x1k: {requests: [[16, 1024, 1024]]}
+  prefill-chunked: {requests: [[4, 512, 16384]]}
+  mixed: {requests: [[1, 2048, 4096], [127, 1, 2048]]}
+
+# Each op at each number of tokens, named OP-TOKENS. The sizes are those of Llama 3 8B.
+rows:
+  ops: [rmsnorm, add_rmsnorm, silu_and_mul, rope, append_kv]
+  tokens: [16, 8192]
+  sizes: {hidden: 4096, intermediate: 14336, q_heads: 32, kv_heads: 8, head_dim: 128}
+
+# Each mode at each batch size, named sample-MODE-BATCH. The logits are float32, normal with a deviation of 3.
+sampling:
+  temperatures: {greedy: 0.0, temperature: 0.8}
+  batches: [1, 64, 256]
+  vocabulary: 128256
+
+# What an eager call costs the host, on the inputs of a workload above.
+host:
+  host-rmsnorm: rmsnorm-16
+  host-attention: decode-8b
