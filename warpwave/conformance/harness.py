@@ -1,0 +1,105 @@
+"""Calling any op by name, and judging what it gave."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import warpwave
+from warpwave.conformance import attention_oracle, oracle
+from warpwave.conformance.accuracy import assert_accurate, assert_same_bits
+from warpwave.conformance.examples import ATTENTION_OPS, HEAD_OPS, ROW_OPS
+from warpwave.conformance.sampling_oracle import assert_drawn
+from warpwave.conformance.targets import Target
+
+Arguments = Mapping[str, Any]
+Results = tuple[Tensor, ...]
+"""What an op returns, and then the caches that it writes."""
+
+_CACHES = ("k_cache", "v_cache")
+_NO_BEARING_ON_VALUES = ("out", "workspace", "return_lse", "backend")
+# In a shorter row every element may be a sum that cancelled, so the bound is taken over the tensor.
+_SHORTEST_ROW = 8
+
+
+def written_caches(op: str) -> tuple[str, ...]:
+    return _CACHES if op in ("append_kv", "rope_append_kv") else ()
+
+
+def _as_tuple(returned: Any) -> Results:
+    return tuple(x for x in (returned if isinstance(returned, tuple) else (returned,)) if x is not None)
+
+
+def run(target: Target, op: str, arguments: Arguments, out: Sequence[Any] = ()) -> Results:
+    """`arguments` are on the target's device. `out` has a tensor for each one that the op returns."""
+    given = {"out": tuple(out) if len(out) > 1 else out[0]} if out else {}
+    returned = getattr(warpwave, op)(**arguments, **given, backend=target.backend)
+    return _as_tuple(returned) + tuple(arguments[name] for name in written_caches(op))
+
+
+def expected(op: str, arguments: Arguments, dtype: torch.dtype) -> Results:
+    """The oracle's results, computed in `dtype` where the arguments are."""
+    function = getattr(attention_oracle if op in ATTENTION_OPS else oracle, op)
+    results = _as_tuple(function(dtype, **{k: v for k, v in arguments.items() if k not in _NO_BEARING_ON_VALUES}))
+    return results[:1] if op in ATTENTION_OPS and not arguments.get("return_lse") else results
+
+
+def _input_dtype(arguments: Arguments) -> torch.dtype:
+    first: Tensor = next(arguments[name] for name in ("x", "q", "k", "a") if name in arguments)
+    return first.dtype
+
+
+def blank_outputs(target: Target, op: str, arguments: Arguments) -> Results:
+    """Tensors for `out=`, holding a value that no call here gives."""
+    if op == "sample":
+        return (target.put(torch.full((len(arguments["logits"]),), -77)),)
+    dtype = _input_dtype(arguments)
+    if op in ATTENTION_OPS:
+        rows, values = arguments["q"].shape[:2], arguments["v" if "v" in arguments else "v_cache"]
+        kinds = [((*rows, values.shape[-1]), dtype), (rows, torch.float32)][: 1 + arguments.get("return_lse", False)]
+    elif op.endswith("_and_mul"):
+        kinds = [((*arguments["x"].shape[:-1], arguments["x"].shape[-1] // 2), dtype)]
+    else:
+        kinds = [(arguments[name].shape, arguments[name].dtype) for name in replaceable_inputs(op)]
+    return tuple(target.put(torch.full(tuple(shape), -77.0, dtype=kind)) for shape, kind in kinds)
+
+
+def replaceable_inputs(op: str) -> tuple[str, ...]:
+    """The arguments that serve as `out` when the op works in place."""
+    if op in ROW_OPS and not op.endswith("_and_mul"):
+        return ("x", "residual") if "add" in op else ("x",)
+    return {"rope": ("q", "k"), "rope_append_kv": ("q",), "merge_states": ("a", "a_lse")}.get(op, ())
+
+
+def assert_right(op: str, arguments: Arguments, results: Results) -> None:
+    """Holds the results to the tolerance. `arguments` hold what they did before the call."""
+    if op == "sample":
+        assert_drawn(results[0], **arguments)
+        return
+    exact, plain = (expected(op, arguments, dtype) for dtype in (torch.float64, _input_dtype(arguments)))
+    for index, (actual, wanted, usual) in enumerate(zip(results, exact, plain, strict=True)):
+        if index == 1 and op in (*ATTENTION_OPS, "merge_states"):
+            # A relative error in the sum is an absolute one in its logarithm.
+            assert_accurate(actual, wanted, usual, floor=1.0, name=f"{op}'s log-sum-exp")
+            continue
+        if op not in ATTENTION_OPS and actual.shape == wanted.shape and actual.numel():
+            actual, wanted, usual = (x.reshape(-1, x.shape[-1]) for x in (actual, wanted, usual))
+        # In float32 the errors of two sound orders of summing are alike only over a whole tensor.
+        per_row = actual.element_size() < 4 and actual.shape[-1] >= _SHORTEST_ROW
+        assert_accurate(actual, wanted, usual, per_row=per_row, name=f"{op}'s result {index}")
+
+
+def assert_same(results: Sequence[Tensor], wanted: Sequence[Tensor]) -> None:
+    for index, (actual, other) in enumerate(zip(results, wanted, strict=True)):
+        assert_same_bits(actual, other, f"result {index}")
+
+
+def check(target: Target, op: str, arguments: Arguments, *, on_host: bool = False) -> Results:
+    """Runs a call given on the CPU and judges it. With `on_host`, torch launches no kernel on the device."""
+    placed = target.put_all(arguments)
+    # Fresh memory often holds the right answer, left by an earlier call.
+    out = () if op in HEAD_OPS else blank_outputs(target, op, arguments)
+    results = run(target, op, placed, out)
+    assert_right(op, arguments if on_host or written_caches(op) else placed, results)
+    return results
