@@ -39,7 +39,7 @@ class Variant:
             if isinstance(value, str):
                 lines.append(f"using {name} = {value};")
             else:
-                lines.append(f"constexpr auto {name} = {str(value).lower()};")
+                lines.append(f"[[maybe_unused]] constexpr auto {name} = {str(value).lower()};")
         lines.append(f'#include "{self.source}"')
         for name, plain_type, offset, size in self.fields:
             agrees = f"WARPWAVE_OFFSET(Params, {name}) == {offset} && sizeof(Params::{name}) == {size}"

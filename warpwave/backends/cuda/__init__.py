@@ -1,9 +1,28 @@
 """The host halves of the kernels in `kernels_cuda/`."""
 
 from warpwave.backends.base import KernelBackend
+from warpwave.backends.cuda import attention, attention_plan
+from warpwave.call import Spec
+from warpwave.tensors import HALF_FLOATS
+
+_ATTENTION = ("page_indptr", "window", "batch_invariant", "soft_cap", "sinks", "alibi_slopes", "mask", "fp8_kv", "lse")
 
 
 class CudaBackend(KernelBackend):
     name = "cuda"
     priority = 20
-    kernels = {}
+    kernels = {
+        "plan_attention": (attention_plan.plan, _ATTENTION),
+        "paged_attention": (attention.attention, _ATTENTION),
+        "ragged_attention": (attention.attention, _ATTENTION),
+    }
+
+    def decline(self, spec: Spec) -> str | None:
+        if spec.device.sm < 80:
+            return f"needs an NVIDIA GPU from sm_80 on, not {spec.device.arch}"
+        if spec.op != "plan_attention" and spec.dtype not in HALF_FLOATS:
+            return f"takes float16 and bfloat16, not {spec.dtype}"
+        for size in spec.head_dims:
+            if size % 8 or size > 256:
+                return f"takes head sizes in multiples of 8 up to 256, not {size}"
+        return None

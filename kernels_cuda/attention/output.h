@@ -1,0 +1,79 @@
+// Writing a warp's rows: to `out`, or to a block of scratch when other warps have more of their keys.
+#pragma once
+
+#include "kernels_cuda/attention/softmax.h"
+#include "portable/primitives/vectors.h"
+
+/// The first of the two neighbouring columns that a lane holds in each half of a step of 16. FP8
+/// tiles reach the tensor cores in another order, which q and the output follow.
+WARPWAVE_DEVICE int pair_column(int step, int half) {
+  return 16 * step + (kFp8 ? 4 * (lane_index() % 4) + 2 * half : 8 * half + 2 * (lane_index() % 4));
+}
+
+template <int kTiles>
+WARPWAVE_DEVICE float2 output_pair(const float (&output)[kTiles][4], int r, int step, int half, float factor) {
+  if constexpr (kFp8) return {output[2 * step][2 * r + half] * factor, output[2 * step + 1][2 * r + half] * factor};
+  return {output[2 * step + half][2 * r] * factor, output[2 * step + half][2 * r + 1] * factor};
+}
+
+template <int kTiles>
+WARPWAVE_DEVICE void write_final(const Params& p, const WarpWork& work, const Softmax& softmax,
+                                 const float (&output)[kTiles][4]) {
+#pragma unroll
+  for (int r = 0; r < 2; ++r) {
+    const RowPlace place = place_row(work.q_start, work.kv_head, work.row(r));
+    const Softmax::Total total = softmax.total(r);
+    const bool is_live = work.is_live(r);
+    float factor = total.factor * finish_row(p, place, total.lse, is_live && lane_index() % 4 == 0);
+    if constexpr (kFp8) factor *= p.v_scale[work.kv_head];
+    T* row = p.out.at(place.token, place.head);
+#pragma unroll
+    for (int step = 0; step < kValueSteps; ++step) {
+      const float2 first = output_pair(output, r, step, 0, factor), second = output_pair(output, r, step, 1, factor);
+      Words<T, 4> words = {pack_pair<T>(first.x, first.y), pack_pair<T>(second.x, second.y)};
+      int column = pair_column(step, 0);
+      if constexpr (!kFp8) {
+        // Neighbours trade a pair, so that each has four columns in a row and a store fills whole sectors.
+        const bool is_odd = lane_index() % 2;
+        const uint32 traded = __shfl_xor_sync(~0u, is_odd ? words.item[0] : words.item[1], 1);
+        words = is_odd ? Words<T, 4>{traded, words.item[1]} : Words<T, 4>{words.item[0], traded};
+        column += is_odd ? 6 : 0;
+      }
+      store_vector<kDenseQ>(row, p.out.column_stride(), column, is_live ? kValueDim : 0, bit_cast<Vector<T, 4>>(words));
+    }
+  }
+}
+
+/// The block of scratch that holds one part.
+WARPWAVE_DEVICE int block_of(const Params& p, const PartialInfo& info, int part) {
+  return part == 0 ? info.first_block : info.next_block + (part - 1) * p.kv_heads;
+}
+
+/// Which part of its rows' keys a warp has, and where the parts go.
+struct Split {
+  int part, parts, first_block, next_block;
+};
+
+template <int kTiles>
+WARPWAVE_DEVICE void write_rows(const Params& p, const WarpWork& work, const Split& split, const Softmax& softmax,
+                                const float (&output)[kTiles][4]) {
+  if (split.parts == 1) return write_final(p, work, softmax, output);
+  const PartialInfo info = {work.q_start, work.first_row, work.rows(),       work.kv_head,
+                            split.part,   split.parts,    split.first_block, split.next_block};
+  const int block = block_of(p, info, split.part);
+  if (lane_index() == 0) p.partial_infos[block] = info;
+#pragma unroll
+  for (int r = 0; r < 2; ++r) {
+    const Softmax::Total total = softmax.total(r);
+    if (!work.is_live(r)) continue;
+    const int64 row = int64(block) * p.block_rows + lane_index() / 4 + 8 * r;
+    if (lane_index() % 4 == 0) p.partial_lses[row] = total.lse;
+    const float factor = kFp8 ? total.factor * p.v_scale[work.kv_head] : total.factor;
+#pragma unroll
+    for (int i = 0; i < 2 * kValueSteps; ++i) {
+      const int column = pair_column(i / 2, i % 2);
+      if (kValueDim % 16 != 0 && column >= kValueDim) continue;
+      *reinterpret_cast<float2*>(p.partial_outputs + row * kValueDim + column) = output_pair(output, r, i / 2, i % 2, factor);
+    }
+  }
+}

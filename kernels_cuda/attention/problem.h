@@ -1,0 +1,86 @@
+// The parameters that the attention kernels share, and how they divide the GPU and the scratch.
+//
+// Constants: T, Stored (keys and values), Sink, Slope, kHeadDim, kValueDim, kGroup (query heads per KV
+// head), kPageSize (0 for ragged keys), kDenseQ (q and out), kDenseKv, kWindow (on the left), kSoftCap, kAlibi, kMask.
+#pragma once
+
+#include "kernels_cuda/attention/schedule.h"
+#include "portable/primitives/views.h"
+
+constexpr bool kFp8 = sizeof(Stored) == 1;
+constexpr int kHeadSteps = ceil_div(kHeadDim, 16), kValueSteps = ceil_div(kValueDim, 16);
+
+/// Tells the merge kernel what a block of scratch holds: a warp's rows over one part of their keys.
+struct alignas(16) PartialInfo {
+  int q_start, first_row, rows, kv_head;
+  int part, parts;  // `parts` is 0 for an unused block.
+  int first_block;  // Of part 0.
+  int next_block;   // Of part 1. Later parts follow at steps of kv_heads.
+};
+
+struct Params {
+  TensorMap k_map, v_map;
+  View<T, 3> q, out;
+  View<Stored, 4> k, v;  // Ragged keys are one page.
+  View<float, 2> lse;
+  View<Sink, 1> sinks;
+  View<Slope, 1> alibi_slopes;
+  View<uint8, 1> mask;
+  Indices page_table;
+  Floats k_scale, v_scale;
+  const Schedule* schedule;
+  uint64* next_item;
+  // Blocks of scratch: two for each streaming warp, then one for each warp of a split tile.
+  PartialInfo* partial_infos;
+  float* partial_lses;  // Base 2.
+  float* partial_outputs;
+  int64 mask_entries;
+  int requests, tokens, kv_heads, pages, window_left, window_right;
+  int multiprocessors, slices, stream_blocks, tile_blocks, block_rows;
+  float scale, soft_cap;
+  float strip_cost;  // Against one unit of tile cost. 0 unless the two kinds of kernel run side by side.
+};
+
+WARPWAVE_DEVICE Window window_of(const Params& p) { return {kWindow ? p.window_left : 0x7fffffff, p.window_right}; }
+
+/// How many multiprocessors work on tiles. The rest stream, so that a mixed batch keeps the tensor
+/// cores and the memory busy at once.
+WARPWAVE_DEVICE int tile_multiprocessors(const Params& p) {
+  const Schedule& schedule = *p.schedule;
+  int64 count = p.multiprocessors;
+  if (p.strip_cost > 0.0f && schedule.strips > 0) {
+    const float tiled = schedule.tile_cost, streamed = p.strip_cost * schedule.strips * p.kv_heads;
+    count = clamp<int>(count * tiled / (tiled + streamed) + 0.5f, 1, count - 1);
+  }
+  return smaller(count, schedule.items * p.kv_heads);
+}
+
+/// The blocks of scratch that split tiles fill. With too little scratch, none is split.
+WARPWAVE_DEVICE int used_tile_blocks(const Params& p) {
+  const int64 needed = int64(p.schedule->split_parts) * p.kv_heads * (kTileRows / kWarpRows);
+  return needed <= p.tile_blocks ? needed : 0;
+}
+
+/// Where a row of a request lies in `q` and `out`.
+struct RowPlace {
+  int token, head;
+};
+
+WARPWAVE_DEVICE RowPlace place_row(int q_start, int kv_head, uint32 row) {
+  return {q_start + int(row / kGroup), kv_head * kGroup + int(row % kGroup)};
+}
+
+/// Adds a head's sink to a base-2 log-sum-exp, writes that out, and returns what the output shrinks by.
+WARPWAVE_DEVICE float finish_row(const Params& p, RowPlace place, float lse, bool writes_lse) {
+  float shrink = 1.0f;
+  if (p.sinks.data) {
+    const float sink = to_float(*p.sinks.at(place.head)) * kLog2E;
+    if (sink != -infinity()) {
+      const float ratio = fast_exp2(-fabsf(lse - sink));
+      shrink = (lse >= sink ? 1.0f : ratio) / (1.0f + ratio);
+      lse = fmaxf(lse, sink) + fast_log2(1.0f + ratio);
+    }
+  }
+  if (writes_lse && p.lse.data) *p.lse.at(place.token, place.head) = lse * kLn2;
+  return shrink;
+}

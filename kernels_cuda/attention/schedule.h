@@ -1,0 +1,74 @@
+// The schedule that plan.cu writes and the attention kernels read.
+//
+// A request's rows are its queries times the query heads of one KV head, so that a key is read once
+// for all of them. A request with few rows is bound by memory and is *streamed* (stream.cu). Any
+// other is bound by arithmetic and is cut into *tiles* of rows (tile_mma.cu, tile_wgmma.cu).
+#pragma once
+
+#include "kernels_cuda/primitives/memory.h"
+
+constexpr int kWarpRows = 16;   // The rows of one mma, and the most that a streamed request has.
+constexpr int kTileRows = 128;  // Eight warps.
+constexpr int kStripKeys = 16;  // The unit of loading, and of streamed work.
+constexpr int kCostKeys = 128;  // Tiled work is counted, and split, in runs of this many keys.
+
+struct alignas(16) Request {
+  /// The work of the list up to and with this request: strips if streamed, else items for one KV head.
+  int64 work_end;
+  int64 work;
+  int64 mask_start;
+  int table_row, table_column;  // With ragged keys, the column is the first key.
+  int q_start, q_len, kv_len;
+  int parts;       // How many items share the keys of each tile.
+  int first_part;  // How many parts of split requests come before, for one KV head.
+};
+
+struct alignas(16) Schedule {
+  int64 strips, items;  // The totals of the two lists.
+  int64 tile_cost;      // In runs of kCostKeys keys, over all heads.
+  int split_parts;      // For one KV head.
+  int first_token, end_token;
+
+  /// Each list has an entry for every request of the batch; the spare ones end with the total.
+  WARPWAVE_DEVICE Request* streamed() const { return reinterpret_cast<Request*>(const_cast<Schedule*>(this + 1)); }
+  WARPWAVE_DEVICE Request* tiled(int requests) const { return streamed() + requests; }
+};
+
+/// How far before and after its own position a query sees.
+struct Window {
+  int left, right;
+};
+
+struct KeyRange {
+  int begin, end;
+};
+
+/// The keys that any of a request's queries `first` to `last` sees.
+WARPWAVE_DEVICE KeyRange visible_keys(int q_len, int kv_len, int first, int last, Window window) {
+  const int64 offset = kv_len - q_len;
+  const int begin = clamp<int64>(offset + first - window.left, 0, kv_len);
+  return {begin, int(clamp<int64>(offset + last + window.right + 1, begin, kv_len))};
+}
+
+/// How many aligned runs of `size` keys a range touches.
+WARPWAVE_DEVICE int runs_in(KeyRange keys, int size) {
+  return keys.end > keys.begin ? (keys.end - 1) / size - keys.begin / size + 1 : 0;
+}
+
+/// The first step of find_request(), apart so that its load can be in flight beside others.
+WARPWAVE_DEVICE int64 probe_requests(const Request* list, int first, int count) {
+  return list[first + smaller((lane_index() + 1) * ceil_div(count, 32), count) - 1].work_end;
+}
+
+/// The request that holds unit `work`, which must be under the list's total. A warp searches 32 ways at once.
+WARPWAVE_DEVICE int find_request(const Request* list, int count, int64 work, int64 first_probe) {
+  int first = 0;
+  for (int64 probe = first_probe;; probe = probe_requests(list, first, count)) {
+    const int step = ceil_div(count, 32), skipped = __popc(__ballot_sync(~0u, probe <= work)) * step;
+    first += skipped;
+    if (step == 1) return first;
+    count = smaller(step, count - skipped);
+  }
+}
+
+static_assert(sizeof(Schedule) <= 128 && sizeof(Request) <= 64, "the host leaves this much room");

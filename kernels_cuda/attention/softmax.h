@@ -1,0 +1,188 @@
+// The online softmax of a warp's 16 rows, in the register layout of mma.sync and wgmma: lane 4g + t
+// holds rows g and g + 8, and of every eight keys, 2t and 2t + 1.
+#pragma once
+
+#include "kernels_cuda/attention/problem.h"
+
+/// What the tensor cores multiply. FP8 widens to float16 in one instruction, so q goes there too.
+template <bool kHalf>
+struct OperandOf {
+  using Type = float16;
+};
+template <>
+struct OperandOf<false> {
+  using Type = T;
+};
+using Operand = OperandOf<kFp8>::Type;
+
+/// The rows of a request that a warp works on, and the keys that it takes for them.
+struct WarpWork {
+  int64 mask_start;
+  int q_start, q_len, kv_len, kv_head, first_row;
+  KeyRange keys;
+
+  WARPWAVE_DEVICE int rows() const { return clamp(q_len * kGroup - first_row, 0, kWarpRows); }
+  WARPWAVE_DEVICE bool is_live(int half) const { return lane_index() / 4 + 8 * half < rows(); }
+
+  /// This lane's upper or lower row. Rows past the request's end repeat its last.
+  WARPWAVE_DEVICE uint32 row(int half) const {
+    return smaller(first_row + lane_index() / 4 + 8 * half, q_len * kGroup - 1);
+  }
+};
+
+template <typename Combine>
+WARPWAVE_DEVICE float across_row(float value, Combine combine) {
+  value = combine(value, __shfl_xor_sync(~0u, value, 1));
+  return combine(value, __shfl_xor_sync(~0u, value, 2));
+}
+
+class Softmax {
+ public:
+  WARPWAVE_DEVICE Softmax(const Params& p, const WarpWork& work) {
+    to_log2_ = kScalesEachScore ? kLog2E : p.scale * kLog2E;
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      const int query = work.row(r) / kGroup;
+      const KeyRange seen = visible_keys(work.q_len, work.kv_len, query, query, window_of(p));
+      seen_[r] = {kWindow ? seen.begin : 0, smaller(seen.end, work.keys.end)};
+      top_[r] = -infinity();
+      sum_[r] = 0.0f;
+      scale_[r] = kFp8 ? p.scale * p.k_scale[work.kv_head] : p.scale;
+      position_[r] = work.kv_len - work.q_len + query;
+      if constexpr (kAlibi) slope_[r] = to_float(*p.alibi_slopes.at(place_row(0, work.kv_head, work.row(r)).head));
+      if constexpr (kMask) {
+        const int64 start = work.mask_start + int64(query) * work.kv_len;
+        mask_[r] = p.mask.at(start);
+        // Entries past the end of the mask are hidden. `start` is negative only if the lengths overflowed.
+        seen_[r].end = clamp<int64>(start < 0 ? 0 : p.mask_entries - start, 0, seen_[r].end);
+      }
+    }
+  }
+
+  /// Makes up for a factor that was put into a row of q.
+  WARPWAVE_DEVICE void scale_row(int half, float factor) { scale_[half] *= factor; }
+
+  /// Turns the scores of the keys from `first_key` into weights. Then rescale(), if must_rescale().
+  template <int kTiles>
+  WARPWAVE_DEVICE void weigh(const Params& p, float (&scores)[kTiles][4], int first_key) {
+    if constexpr (kScalesEachScore) transform(p, scores, first_key);
+    const bool is_cut = (kWindow && first_key < seen_[1].begin) || first_key + 8 * kTiles > smaller(seen_[0].end, seen_[1].end);
+    if (kMask || __any_sync(~0u, is_cut)) hide(p, scores, first_key);
+
+    float base[2];
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      float tops[2] = {scores[0][2 * r], scores[0][2 * r + 1]};
+#pragma unroll
+      for (int i = 2; i < 2 * kTiles; ++i) tops[i % 2] = fmaxf(tops[i % 2], scores[i / 2][2 * r + i % 2]);
+      const float top = across_row(fmaxf(tops[0], tops[1]), [](float a, float b) { return fmaxf(a, b); });
+      const bool moves = (top - top_[r]) * to_log2_ > kSlack;
+      shrink_[r] = moves ? fast_exp2((top_[r] - top) * to_log2_) : 1.0f;
+      if (moves) top_[r] = top;
+      base[r] = top_[r] == -infinity() ? 0.0f : top_[r];
+    }
+    // The fused multiply-add below rounds base * to_log2_ first, which only huge scores would notice.
+    if (__builtin_expect(__any_sync(~0u, fmaxf(fabsf(base[0]), fabsf(base[1])) * to_log2_ > kHuge), 0)) {
+#pragma unroll
+      for (int r = 0; r < 2; ++r) {
+        const float removed = fabsf(base[r]) * to_log2_ > kHuge ? base[r] : 0.0f;
+#pragma unroll
+        for (int i = 0; i < 2 * kTiles; ++i) scores[i / 2][2 * r + i % 2] -= removed;
+        base[r] -= removed;
+      }
+    }
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      const float shift = multiply_add(-base[r], to_log2_, kLift);
+      float sums[2] = {__fmul_rn(sum_[r], shrink_[r]), 0.0f};
+#pragma unroll
+      for (int i = 0; i < 2 * kTiles; ++i) {
+        float& score = scores[i / 2][2 * r + i % 2];
+        score = fast_exp2(multiply_add(score, to_log2_, shift));
+        sums[i % 2] += score;
+      }
+      sum_[r] = sums[0] + sums[1];
+    }
+  }
+
+  WARPWAVE_DEVICE bool must_rescale() const { return __any_sync(~0u, shrink_[0] != 1.0f || shrink_[1] != 1.0f); }
+
+  /// Brings the output so far to the scale of the latest weights.
+  template <int kTiles>
+  WARPWAVE_DEVICE void rescale(float (&output)[kTiles][4]) const {
+#pragma unroll
+    for (int i = 0; i < 4 * kTiles; ++i) output[i / 4][i % 4] *= shrink_[i % 4 / 2];
+  }
+
+  /// What a row's output is multiplied by, and its base-2 log-sum-exp.
+  struct Total {
+    float factor, lse;
+  };
+
+  WARPWAVE_DEVICE Total total(int half) const {
+    const float sum = across_row(sum_[half], [](float a, float b) { return a + b; });
+    if (sum == 0.0f) return {0.0f, -infinity()};
+    return {fast_reciprocal(sum), multiply_add(top_[half], to_log2_, fast_log2(sum * (1.0f / (1 << int(kLift)))))};
+  }
+
+ private:
+  static constexpr bool kScalesEachScore = kFp8 || kSoftCap || kAlibi;
+  // Weights are relative to a top score that moves only when it is passed by this power of two. So
+  // after the first keys, the output is hardly ever rescaled.
+  static constexpr float kSlack = 5.0f;
+  // Weights are lifted by this power of two, clear of float16's subnormals.
+  static constexpr float kLift = kSameType<Operand, float16> ? 10.0f : 0.0f;
+  static constexpr float kHuge = 256.0f;
+
+  WARPWAVE_DEVICE static int key_offset(int i) { return i / 4 * 8 + i % 2; }
+
+  template <int kTiles>
+  WARPWAVE_DEVICE void transform(const Params& p, float (&scores)[kTiles][4], int first_key) const {
+    const int lane_key = first_key + lane_index() % 4 * 2;
+#pragma unroll
+    for (int i = 0; i < 4 * kTiles; ++i) {
+      const int r = i % 4 / 2;
+      float& score = scores[i / 4][i % 4];
+      if constexpr (kSoftCap) {
+        score = p.soft_cap * precise_tanh(score * (scale_[r] * fast_reciprocal(p.soft_cap)));
+      } else {
+        score = __fmul_rn(score, scale_[r]);
+      }
+      if constexpr (kAlibi) score = multiply_add(-slope_[r], fabsf(float(lane_key - position_[r]) + key_offset(i)), score);
+    }
+  }
+
+  /// tanh.approx is good to 2^-11 only, which a cap of 50 would make an error of 2% in a weight.
+  WARPWAVE_DEVICE static float precise_tanh(float x) {
+    const float square = x * x;
+    const float near_zero = multiply_add(x * square, multiply_add(square, 2.0f / 15, -1.0f / 3), x);
+    return square < 0.01f ? near_zero : multiply_add(-2.0f, fast_reciprocal(fast_exp2(2.0f * kLog2E * x) + 1.0f), 1.0f);
+  }
+
+  template <int kTiles>
+  WARPWAVE_DEVICE void hide(const Params& p, float (&scores)[kTiles][4], int first_key) const {
+    const int lane_key = first_key + lane_index() % 4 * 2;
+#pragma unroll
+    for (int i = 0; i < 4 * kTiles; ++i) {
+      const int r = i % 4 / 2;
+      bool is_seen = key_offset(i) < seen_[r].end - lane_key;
+      if constexpr (kWindow) is_seen = is_seen && key_offset(i) >= seen_[r].begin - lane_key;
+      if constexpr (kMask) is_seen = is_seen && mask_[r][(lane_key + key_offset(i)) * p.mask.stride[0]];
+      if (!is_seen) scores[i / 4][i % 4] = -infinity();
+    }
+  }
+
+  KeyRange seen_[2];
+  float to_log2_, top_[2], sum_[2], shrink_[2], scale_[2], slope_[2];
+  int position_[2];
+  const uint8* mask_[2];
+};
+
+/// Weights as the left operand of the product with the values.
+template <int kSteps>
+WARPWAVE_DEVICE void pack_weights(uint32 (&packed)[kSteps][4], const float (&weights)[2 * kSteps][4]) {
+#pragma unroll
+  for (int i = 0; i < 4 * kSteps; ++i) {
+    packed[i / 4][i % 4] = pack_pair<Operand>(weights[i / 2][i % 2 * 2], weights[i / 2][i % 2 * 2 + 1]);
+  }
+}

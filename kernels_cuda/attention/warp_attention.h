@@ -1,0 +1,121 @@
+// The attention of a warp's 16 rows on mma.sync, a tile of keys at a time.
+#pragma once
+
+#include "kernels_cuda/attention/gather.h"
+#include "kernels_cuda/attention/output.h"
+#include "kernels_cuda/primitives/mma.h"
+
+class WarpAttention {
+ public:
+  WARPWAVE_DEVICE WarpAttention(const Params& p, const WarpWork& work) : softmax_(p, work), output_{} {
+#pragma unroll
+    for (int r = 0; r < 2; ++r) {
+      const RowPlace place = place_row(work.q_start, work.kv_head, work.row(r));
+      const T* row = p.q.at(place.token, place.head);
+      const int end = work.is_live(r) ? kHeadDim : 0;
+#pragma unroll
+      for (int i = 0; i < 2 * kHeadSteps; ++i) {
+        const auto pair = load_vector<2, kDenseQ>(row, p.q.column_stride(), pair_column(i / 2, i % 2), end);
+        query_[i / 2][i % 2 * 2 + r] = bit_cast<uint32>(pair);
+      }
+    }
+  }
+
+  /// Call once before attend(), and after starting the copies that should overlap the load of q.
+  WARPWAVE_DEVICE void prepare_query() {
+    if constexpr (!kSameType<Operand, T>) {
+      narrow_query_row(0);
+      narrow_query_row(1);
+    }
+  }
+
+  template <int kKeys>
+  WARPWAVE_DEVICE void attend(const Params& p, KeyTile<kKeys> keys, ValueTile<kKeys> values, int first_key) {
+    float scores[kKeys / 8][4] = {};
+    add_scores<kKeys>(scores, keys);
+    softmax_.weigh(p, scores, first_key);
+    if (softmax_.must_rescale()) softmax_.rescale(output_);
+    uint32 weights[kKeys / 16][4];
+    pack_weights(weights, scores);
+    add_values<kKeys>(weights, values);
+  }
+
+  WARPWAVE_DEVICE void write(const Params& p, const WarpWork& work, const Split& split) const {
+    write_rows(p, work, split, softmax_, output_);
+  }
+
+ private:
+  // One ldmatrix covers 16 keys and two chunks: one step of 16 elements, or two in FP8.
+  static constexpr int kStepsPerLoad = kFp8 ? 2 : 1;
+
+  /// Moves a bfloat16 row to the top of float16's range by a power of two, where it fits exactly.
+  WARPWAVE_DEVICE void narrow_query_row(int r) {
+    const auto elements = [&](int i) { return bit_cast<Vector<T, 2>>(query_[i / 2][i % 2 * 2 + r]); };
+    float top = 0.0f;
+#pragma unroll
+    for (int i = 0; i < 2 * kHeadSteps; ++i) top = fmaxf(top, fmaxf(fabsf(elements(i)[0]), fabsf(elements(i)[1])));
+    top = across_row(top, [](float a, float b) { return fmaxf(a, b); });
+    const int exponent = clamp(14 + 127 - (bit_cast<int>(top) >> 23), -126, 80);
+    const float factor = bit_cast<float>((127 + exponent) << 23);
+#pragma unroll
+    for (int i = 0; i < 2 * kHeadSteps; ++i) {
+      query_[i / 2][i % 2 * 2 + r] = pack_pair<float16>(elements(i)[0] * factor, elements(i)[1] * factor);
+    }
+    softmax_.scale_row(r, bit_cast<float>((127 - exponent) << 23));
+  }
+
+  template <int kKeys>
+  WARPWAVE_DEVICE void add_scores(float (&scores)[kKeys / 8][4], KeyTile<kKeys> tile) const {
+    const int row = lane_index() / 16 * 8 + lane_index() % 8, chunk = lane_index() / 8 % 2;
+#pragma unroll
+    for (int step = 0; step < kHeadSteps; step += kStepsPerLoad) {
+#pragma unroll
+      for (int strip = 0; strip < kKeys / 16; ++strip) {
+        uint32 k[4];
+        load_matrices<false>(k, tile.chunk(row, chunk, step / kStepsPerLoad * 2) + strip * 16 * 128);
+#pragma unroll
+        for (int half = 0; half < 2; ++half) {
+          float(&sums)[4] = scores[2 * strip + half];
+          if constexpr (kFp8) {
+#pragma unroll
+            for (int i = 0; i < smaller(2, kHeadSteps - step); ++i) {
+              const uint32 word = k[2 * half + i];
+              mma<Operand>(sums, query_[step + i], widen_fp8_pair<Stored, 0, 1>(word), widen_fp8_pair<Stored, 2, 3>(word));
+            }
+          } else {
+            mma<Operand>(sums, query_[step], k[2 * half], k[2 * half + 1]);
+          }
+        }
+      }
+    }
+  }
+
+  template <int kKeys>
+  WARPWAVE_DEVICE void add_values(const uint32 (&weights)[kKeys / 16][4], ValueTile<kKeys> tile) {
+#pragma unroll
+    for (int strip = 0; strip < kKeys / 16; ++strip) {
+#pragma unroll
+      for (int step = 0; step < kValueSteps; step += kStepsPerLoad) {
+        uint32 v[4];
+        load_matrices<true>(v, tile.chunk(lane_index() % 16, lane_index() / 16, step / kStepsPerLoad * 2) + strip * 16 * 128);
+        if constexpr (kFp8) {
+          // The transpose moves bytes in pairs, so a word has two columns of two keys: the even
+          // columns make one product and the odd ones another.
+#pragma unroll
+          for (int i = 0; i < smaller(2, kValueSteps - step); ++i) {
+            const uint32 low = v[2 * i], high = v[2 * i + 1];
+            mma<Operand>(output_[2 * (step + i)], weights[strip], widen_fp8_pair<Stored, 0, 2>(low), widen_fp8_pair<Stored, 0, 2>(high));
+            mma<Operand>(output_[2 * (step + i) + 1], weights[strip], widen_fp8_pair<Stored, 1, 3>(low), widen_fp8_pair<Stored, 1, 3>(high));
+          }
+        } else {
+          mma<Operand>(output_[2 * step], weights[strip], v[0], v[1]);
+          mma<Operand>(output_[2 * step + 1], weights[strip], v[2], v[3]);
+        }
+      }
+    }
+  }
+
+  Softmax softmax_;
+  uint32 query_[kHeadSteps][4];
+  float output_[2 * kValueSteps][4];
+};

@@ -1,0 +1,64 @@
+// Shared memory, and the asynchronous copies that fill it.
+#pragma once
+
+#include "portable/primitives/numbers.h"
+
+extern __shared__ __align__(1024) uint8 dynamic_shared[];
+
+WARPWAVE_DEVICE uint32 shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
+WARPWAVE_DEVICE int lane_index() { return threadIdx.x % 32; }
+
+/// The shuffle tells the compiler that the whole warp has one value.
+WARPWAVE_DEVICE int warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
+
+/// `kRows` rows in shared memory, stored as panels 128 bytes wide. Within a panel the 16-byte chunks
+/// of a row are XORed with the row, which spares ldmatrix bank conflicts and is the layout that
+/// wgmma and TMA call the 128-byte swizzle.
+template <int kRows, int kRowBytes>
+struct SharedTile {
+  static constexpr int kPanels = ceil_div(kRowBytes, 128), kPanelBytes = kRows * 128, kBytes = kPanels * kPanelBytes;
+  uint32 address;
+
+  /// The address of chunk `lane_chunk + fixed_chunk`. The two share no bit, so that the part known
+  /// at compile time becomes an immediate.
+  WARPWAVE_DEVICE uint32 chunk(int row, int lane_chunk, int fixed_chunk) const {
+    return address + ((row * 128 + (lane_chunk ^ (row % 8)) * 16) ^ (fixed_chunk % 8 * 16)) + fixed_chunk / 8 * kPanelBytes;
+  }
+};
+
+/// Starts copying 16 bytes past the L1 cache. If not `is_live`, it reads nothing and writes zeros.
+WARPWAVE_DEVICE void copy_chunk_async(uint32 to, const void* from, bool is_live) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(is_live ? 16 : 0) : "memory");
+}
+
+WARPWAVE_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+/// Waits until at most `kPending` of this thread's committed groups are unfinished.
+template <int kPending>
+WARPWAVE_DEVICE void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
+
+WARPWAVE_DEVICE void store_chunk(uint32 to, const uint32 (&words)[4]) {
+  asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(to), "r"(words[0]), "r"(words[1]), "r"(words[2]),
+               "r"(words[3])
+               : "memory");
+}
+
+/// The two halves of wait_for_prior_kernel(), for a kernel that runs beside the one before it.
+WARPWAVE_DEVICE void allow_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+WARPWAVE_DEVICE void join_prior_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+/// A TMA descriptor, which the launcher encodes.
+struct alignas(64) TensorMap {
+  uint64 words[16];
+};

@@ -1,0 +1,133 @@
+"""The recipe for paged and ragged attention: a plan if there is none, tiles, streaming, and the merge."""
+
+from warpwave.backends.cuda import attention_tiles as tiles
+from warpwave.backends.cuda.attention_plan import WARP_ROWS, Batch, plan_launch, window_fields
+from warpwave.backends.cuda.attention_scratch import Scratch, most_split_tile_blocks
+from warpwave.backends.sizes import ceil_div
+from warpwave.call import Call
+from warpwave.jit import params
+from warpwave.jit.recipe import Launch, Recipe
+from warpwave.tensors import TensorInfo
+
+_MERGE_WARPS = 4
+# The time that a multiprocessor takes to stream a strip, against 128 keys of a tile.
+_STRIP_COST = 0.1
+USE_WGMMA = True
+"""Tests clear this to run the kernels of the other GPUs on Hopper."""
+
+
+def _constants(call: Call, batch: Batch, k: TensorInfo, v: TensorInfo) -> dict[str, int | str]:
+    q, sinks, slopes = call["q"], call["sinks"], call["alibi_slopes"]
+    return {
+        "T": q.dtype,
+        "Stored": k.dtype,
+        "Sink": sinks.dtype if sinks else "float32",
+        "Slope": slopes.dtype if slopes else "float32",
+        "kHeadDim": k.shape[-1],
+        "kValueDim": v.shape[-1],
+        "kGroup": batch.group,
+        "kPageSize": batch.page_size,
+        "kDenseQ": q.has_aligned_rows(8) and call["out"].has_aligned_rows(4),
+        "kDenseKv": all(cache.has_aligned_rows(16 // cache.itemsize) for cache in (k, v)),
+        "kWindow": call["window_left"] is not None,
+        "kSoftCap": call["soft_cap"] is not None,
+        "kAlibi": slopes is not None,
+        "kMask": call["mask"] is not None,
+    }
+
+
+def _tensor_fields(call: Call, k: TensorInfo, v: TensorInfo) -> dict[str, params.Value]:
+    return {
+        "q": params.view(call["q"], 3),
+        "out": params.view(call["out"], 3),
+        "k": params.view(k, 4, (0, *k.strides)[-4:]),
+        "v": params.view(v, 4, (0, *v.strides)[-4:]),
+        "lse": params.view(call["lse"], 2),
+        **{name: params.view(call[name], 1) for name in ("sinks", "alibi_slopes", "mask")},
+        "page_table": params.indices(call.get("page_table")),
+        **{name: params.floats(call[name], 1.0) for name in ("k_scale", "v_scale")},
+    }
+
+
+def _fit_splits(scratch: Scratch, slices: int, kv_heads: int, tile_blocks: int) -> tuple[int, int, int]:
+    """The slices, and the blocks for streaming and for tiles, that the workspace has room for."""
+    # Half the slices still fill the memory bus. Below that it is better to split nothing.
+    for fewer in range(slices, (slices - 1) // 2, -1):
+        if scratch.fits(stream_blocks := 2 * fewer * kv_heads):
+            break
+    else:
+        fewer, stream_blocks = slices, 0
+    while tile_blocks and not scratch.fits(stream_blocks + tile_blocks):
+        tile_blocks //= 2
+    return fewer, stream_blocks, tile_blocks
+
+
+def attention(call: Call) -> Recipe:
+    batch, device = Batch.of(call), call.device
+    k, v = (call["k_cache"], call["v_cache"]) if batch.page_size else (call["k"], call["v"])
+    constants = _constants(call, batch, k, v)
+    is_invariant, schedule = call["batch_invariant"], call.get("schedule")
+
+    # The shapes rule out a kernel at times; otherwise it is launched, and may find nothing to do.
+    most_rows = batch.group * (batch.tokens if call["q_indptr"] else 1)
+    tile = stream = None
+    on_wgmma = USE_WGMMA and device.sm == 90 and k.itemsize == 2 and constants["kDenseQ"] and constants["kDenseKv"]
+    if batch.requests and (is_invariant or most_rows > WARP_ROWS):
+        tile = tiles.wgmma_tile_kernel(call, k, v) if on_wgmma else tiles.mma_tile_kernel(k, v)
+    if batch.requests and not is_invariant and batch.group <= WARP_ROWS:
+        stream = tiles.stream_kernel(k, v, device)
+
+    block_rows = min(most_rows, WARP_ROWS)
+    scratch = Scratch(0 if schedule else batch.schedule_bytes, block_rows, v.shape[-1], call["workspace"])
+    most_slices = max(device.multiprocessors * stream.constants["kWarps"] // batch.kv_heads, 1) if stream else 0
+    most_tile_blocks = most_split_tile_blocks(batch, device.multiprocessors) if tile and not is_invariant else 0
+    slices, stream_blocks, tile_blocks = _fit_splits(scratch, most_slices, batch.kv_heads, most_tile_blocks)
+    places, scratch_bytes = scratch.place(stream_blocks + tile_blocks)
+    if schedule:
+        places["schedule"] = params.pointer(schedule)
+
+    fields = {
+        **_tensor_fields(call, k, v),
+        **{name: places[name] for name in ("schedule", "next_item", "partial_infos", "partial_lses", "partial_outputs")},
+        "mask_entries": params.int64(call["mask"].numel if call["mask"] else 0),
+        "requests": batch.requests,
+        "tokens": batch.tokens,
+        "kv_heads": batch.kv_heads,
+        "pages": k.shape[0] if batch.page_size else 1,
+        **window_fields(call),
+        "multiprocessors": device.multiprocessors,
+        "slices": slices,
+        "stream_blocks": stream_blocks,
+        "tile_blocks": tile_blocks,
+        "block_rows": block_rows,
+        "scale": call["scale"],
+        "soft_cap": call["soft_cap"] or 0.0,
+        "strip_cost": _STRIP_COST if tile and stream and on_wgmma else 0.0,
+    }
+
+    def launch(kernel: tiles.Kernel, blocks: int) -> Launch:
+        maps = {
+            name: params.tensor_map(cache, tiles.tma_dims(cache) or ()) if kernel.constants.get("kTma") else params.tensor_map(None)
+            for name, cache in (("k_map", k), ("v_map", v))
+        }
+        return Launch(
+            kernel.source,
+            {**constants, **kernel.constants},
+            {**maps, **fields},
+            blocks=blocks,
+            threads=kernel.threads,
+            shared_bytes=kernel.shared_bytes,
+        )
+
+    launches = []
+    if not schedule:
+        launches.append(plan_launch(call, batch, places["schedule"], places["next_item"]))
+    elif tile:
+        launches.append(Launch("kernels_cuda/attention/reset.cu", {}, {"next_item": places["next_item"]}, blocks=1, threads=32))
+    if tile:
+        launches.append(launch(tile, device.multiprocessors))
+    if stream:
+        launches.append(launch(stream, ceil_div(slices * batch.kv_heads, stream.constants["kWarps"])))
+    merge = tiles.Kernel("kernels_cuda/attention/merge_parts.cu", {"kWarps": _MERGE_WARPS}, 32 * _MERGE_WARPS, 0)
+    launches.append(launch(merge, max(ceil_div(stream_blocks + tile_blocks, _MERGE_WARPS), device.multiprocessors)))
+    return Recipe(launches, scratch_bytes, scratch.bytes_for(2 * most_slices * batch.kv_heads + most_tile_blocks))

@@ -1,0 +1,58 @@
+"""Laying out an attention call's scratch, in the caller's workspace or the launcher's own."""
+
+from dataclasses import dataclass
+
+from warpwave.backends.cuda.attention_plan import COST_KEYS, TILE_ROWS, WARP_ROWS, Batch
+from warpwave.backends.sizes import ceil_div, round_up
+from warpwave.jit import params
+from warpwave.tensors import TensorInfo
+
+_ALIGNMENT = 16
+_PARTIAL_INFO_BYTES = 32
+# As in kernels_cuda/attention/plan.cu: the most items per multiprocessor that splitting aims for.
+_MOST_ROUNDS = 4
+
+
+def most_split_tile_blocks(batch: Batch, multiprocessors: int) -> int:
+    """An upper bound on the blocks of scratch that the planner's splits fill."""
+    most_parts = ceil_div(batch.most_keys, COST_KEYS) // 2
+    most_tiles = (batch.tokens * batch.group // TILE_ROWS + batch.requests) * batch.kv_heads
+    parts = min(_MOST_ROUNDS * multiprocessors, most_tiles * most_parts) if most_parts > 1 else 0
+    return parts * (TILE_ROWS // WARP_ROWS)
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """The item counter, the schedule of an unplanned call, and the blocks for partial results."""
+
+    schedule_bytes: int
+    block_rows: int
+    value_dim: int
+    workspace: TensorInfo | None
+
+    def _sizes(self, blocks: int) -> dict[str, int]:
+        return {
+            "next_item": 8,
+            "schedule": self.schedule_bytes,
+            "partial_infos": blocks * _PARTIAL_INFO_BYTES,
+            "partial_outputs": blocks * self.block_rows * self.value_dim * 4,
+            "partial_lses": blocks * self.block_rows * 4,
+        }
+
+    def bytes_for(self, blocks: int) -> int:
+        """With room to align a workspace that starts anywhere."""
+        return sum(round_up(size, _ALIGNMENT) for size in self._sizes(blocks).values()) + _ALIGNMENT
+
+    def fits(self, blocks: int) -> bool:
+        return self.workspace is None or self.bytes_for(blocks) <= self.workspace.numel
+
+    def place(self, blocks: int) -> tuple[dict[str, params.Field], int]:
+        """The address of each piece, and the bytes that the launcher must allocate."""
+        # A workspace too small for even the schedule is passed over.
+        workspace = self.workspace if self.fits(blocks) else None
+        offset = -workspace.address % _ALIGNMENT if workspace else 0
+        fields = {}
+        for name, size in self._sizes(blocks).items():
+            fields[name] = params.pointer(workspace, offset) if workspace else params.scratch_pointer(offset)
+            offset += round_up(size, _ALIGNMENT)
+        return fields, 0 if workspace else offset

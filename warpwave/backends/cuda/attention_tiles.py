@@ -1,0 +1,79 @@
+"""Choosing each attention kernel's tile sizes for a head size and a GPU."""
+
+from dataclasses import dataclass
+
+from warpwave.backends.cuda.attention_plan import STRIP_KEYS, TILE_ROWS
+from warpwave.backends.sizes import round_up
+from warpwave.call import Call
+from warpwave.devices import Device
+from warpwave.tensors import TensorInfo
+
+EXP = {}
+_PANEL_BYTES = 128
+_STREAM_STAGE_BYTES = 8192
+_STREAM_WARPS = 8
+_STREAM_STAGES = 3
+_WGMMA_STAGES = 2
+_WGMMA_CONTROL_BYTES = 512
+
+
+@dataclass(frozen=True)
+class Kernel:
+    source: str
+    constants: dict[str, int]
+    threads: int
+    shared_bytes: int
+
+
+def _row_bytes(*tensors: TensorInfo) -> int:
+    """What one row of each tensor takes in shared memory."""
+    return sum(round_up(tensor.shape[-1] * tensor.itemsize, _PANEL_BYTES) for tensor in tensors)
+
+
+def stream_kernel(k: TensorInfo, v: TensorInfo, device: Device) -> Kernel:
+    key_bytes = _row_bytes(k, v)
+    keys = 2 * STRIP_KEYS if 2 * STRIP_KEYS * key_bytes <= _STREAM_STAGE_BYTES else STRIP_KEYS
+    warps = _STREAM_WARPS
+    while warps * _STREAM_STAGES * keys * key_bytes > device.shared_bytes:
+        warps //= 2
+    constants = {"kWarps": warps, "kKeys": keys, "kStages": _STREAM_STAGES}
+    return Kernel("kernels_cuda/attention/stream.cu", constants, 32 * warps, warps * _STREAM_STAGES * keys * key_bytes)
+
+
+def mma_tile_kernel(k: TensorInfo, v: TensorInfo) -> Kernel:
+    # Wide heads leave fewer registers for scores.
+    width = k.shape[-1] // 2 + v.shape[-1]
+    keys, stages = 64 if width <= 224 else 32 if width <= 320 else 16, 3
+    if stages * keys * _row_bytes(k, v) > 96 * 1024:
+        keys //= 2
+    shared_bytes = stages * keys * _row_bytes(k, v) + 16
+    return Kernel("kernels_cuda/attention/tile_mma.cu", {"kKeys": keys, "kStages": stages}, 256, shared_bytes)
+
+
+def tma_dims(cache: TensorInfo) -> list[tuple[int, int, int]] | None:
+    """The tensor map whose box is one panel of a strip, or None if TMA can't read such a box."""
+    shape, strides = ((1, *cache.shape), (0, *cache.strides)) if cache.ndim == 3 else (cache.shape, cache.strides)
+    (pages, page_size, heads, width), (page_step, key_step, head_step, _) = shape, strides
+    if (cache.ndim == 4 and page_size % STRIP_KEYS) or page_size < STRIP_KEYS or not pages:
+        return None
+    outer = [(page_size, key_step, STRIP_KEYS), (heads, head_step, 1), (pages, page_step, 1)]
+    outer = [(size, step if size > 1 else width, box) for size, step, box in outer]
+    if not all(0 < step * cache.itemsize < 2**40 for _, step, _ in outer):
+        return None
+    return [(width, 1, _PANEL_BYTES // cache.itemsize), *outer]
+
+
+def wgmma_tile_kernel(call: Call, k: TensorInfo, v: TensorInfo) -> Kernel:
+    has_extras = bool(call.spec.features & {"alibi_slopes", "mask"})
+    keys = 128 if v.shape[-1] <= 128 and k.shape[-1] <= 192 and not has_extras else 64
+    constants = {
+        "kKeys": keys,
+        "kStages": _WGMMA_STAGES,
+        "kTma": bool(tma_dims(k) and tma_dims(v)),
+        "kQueryInRegisters": max(k.shape[-1], v.shape[-1]) <= 128,
+        "kEarlyWait": False,
+        "kTurns": True,
+        **EXP,
+    }
+    shared_bytes = TILE_ROWS * _row_bytes(k) + _WGMMA_STAGES * keys * _row_bytes(k, v) + _WGMMA_CONTROL_BYTES
+    return Kernel("kernels_cuda/attention/tile_wgmma.cu", constants, 384, shared_bytes)
