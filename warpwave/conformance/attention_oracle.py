@@ -85,6 +85,11 @@ def _attend_requests(
             for x, scale in zip(stored, (options.k_scale, options.v_scale), strict=True)
         )
         keys = k.shape[1]
+        if options.window_left is not None:
+            # Keys behind every query's window may have been freed, and 0 times NaN is NaN.
+            v = v.masked_fill(
+                torch.arange(keys, device=q.device)[:, None] < keys - end + begin - options.window_left, 0
+            )
         step = max(_SCORES_AT_ONCE // (heads * max(keys, 1)), 1)
         for start in range(begin, end, step):
             stop, mask = min(start + step, end), None

@@ -9,7 +9,7 @@ from torch import Tensor
 import warpwave
 from warpwave.conformance import attention_oracle, oracle
 from warpwave.conformance.accuracy import assert_accurate, assert_same_bits
-from warpwave.conformance.examples import ATTENTION_OPS, HEAD_OPS, ROW_OPS
+from warpwave.conformance.examples import ATTENTION_OPS, ROW_OPS
 from warpwave.conformance.sampling_oracle import assert_drawn
 from warpwave.conformance.targets import Target
 
@@ -18,6 +18,10 @@ Results = tuple[Tensor, ...]
 """What an op returns, and then the caches that it writes."""
 
 _CACHES = ("k_cache", "v_cache")
+_PLANNED = (
+    *("page_table", "kv_lens", "q_indptr", "page_indptr"),
+    *("causal", "window_left", "window_right", "batch_invariant"),
+)
 _NO_BEARING_ON_VALUES = ("out", "workspace", "return_lse", "backend")
 # In a shorter row every element may be a sum that cancelled, so the bound is taken over the tensor.
 _SHORTEST_ROW = 8
@@ -31,8 +35,30 @@ def _as_tuple(returned: Any) -> Results:
     return tuple(x for x in (returned if isinstance(returned, tuple) else (returned,)) if x is not None)
 
 
+def tensors(arguments: Arguments) -> dict[str, Tensor]:
+    return {name: value for name, value in arguments.items() if isinstance(value, Tensor)}
+
+
+def refill(static: Arguments, arguments: Arguments) -> None:
+    """Gives the tensors of a captured or planned call new contents."""
+    for name, tensor in tensors(arguments).items():
+        static[name].copy_(tensor)
+
+
+def plan_for(target: Target, arguments: Arguments) -> tuple[warpwave.AttentionPlan, dict[str, Any]]:
+    """Splits a call of `paged_attention` into a plan and the arguments of its `run`."""
+    (tokens, q_heads, _), (_, page_size, kv_heads, _) = arguments["q"].shape, arguments["k_cache"].shape
+    planned = {name: value for name, value in arguments.items() if name in _PLANNED}
+    plan = warpwave.plan_attention(
+        **planned, tokens=tokens, q_heads=q_heads, kv_heads=kv_heads, page_size=page_size, backend=target.backend
+    )
+    return plan, {name: value for name, value in arguments.items() if name not in _PLANNED}
+
+
 def run(target: Target, op: str, arguments: Arguments, out: Sequence[Any] = ()) -> Results:
     """`arguments` are on the target's device. `out` has a tensor for each one that the op returns."""
+    if op == "rope" and len(out) == 1:
+        out = (out[0], None)
     given = {"out": tuple(out) if len(out) > 1 else out[0]} if out else {}
     returned = getattr(warpwave, op)(**arguments, **given, backend=target.backend)
     return _as_tuple(returned) + tuple(arguments[name] for name in written_caches(op))
@@ -61,7 +87,7 @@ def blank_outputs(target: Target, op: str, arguments: Arguments) -> Results:
     elif op.endswith("_and_mul"):
         kinds = [((*arguments["x"].shape[:-1], arguments["x"].shape[-1] // 2), dtype)]
     else:
-        kinds = [(arguments[name].shape, arguments[name].dtype) for name in replaceable_inputs(op)]
+        kinds = [(x.shape, x.dtype) for x in map(arguments.get, replaceable_inputs(op)) if x is not None]
     return tuple(target.put(torch.full(tuple(shape), -77.0, dtype=kind)) for shape, kind in kinds)
 
 
@@ -99,7 +125,6 @@ def check(target: Target, op: str, arguments: Arguments, *, on_host: bool = Fals
     """Runs a call given on the CPU and judges it. With `on_host`, torch launches no kernel on the device."""
     placed = target.put_all(arguments)
     # Fresh memory often holds the right answer, left by an earlier call.
-    out = () if op in HEAD_OPS else blank_outputs(target, op, arguments)
-    results = run(target, op, placed, out)
+    results = run(target, op, placed, blank_outputs(target, op, arguments))
     assert_right(op, arguments if on_host or written_caches(op) else placed, results)
     return results

@@ -43,6 +43,27 @@ LAYOUTS = {
     "transposed": Layout(order=(4, 3, 2, 1, 0)),
 }
 
+# The orders of (page, slot, head, element) in which engines keep a cache, and where they put V: in a buffer of its
+# own, after K in the last dimension, or after K in each page.
+CACHE_ORDERS = {
+    "HND": ((0, 2, 1, 3), None),
+    "heads_outermost": ((2, 0, 1, 3), None),
+    "packed_NHD": ((0, 1, 2, 3), 3),
+    "packed_HND": ((0, 2, 1, 3), 3),
+    "packed_heads_outermost": ((2, 0, 1, 3), 3),
+    "packed_slots_outermost": ((1, 0, 2, 3), 3),
+    "packed_heads_slots_pages": ((2, 1, 0, 3), 3),
+    "packed_slots_heads_pages": ((1, 2, 0, 3), 3),
+    "K_then_V_in_each_page": ((0, 1, 2, 3), 1),
+}
+
+
+def fused_qkv(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments, with those among `q`, `k` and `v` made views of one projection's output."""
+    parts = {name: arguments[name] for name in ("q", "k", "v") if name in arguments}
+    views = torch.cat(list(parts.values()), dim=1).split([part.shape[1] for part in parts.values()], dim=1)
+    return {**arguments, **dict(zip(parts, views, strict=True))}
+
 
 class Arena:
     """Hands out guarded copies, and checks afterwards that nothing around them was written."""
@@ -62,6 +83,15 @@ class Arena:
 
     def place_all(self, arguments: Mapping[str, Any], layout: Layout = DENSE) -> dict[str, Any]:
         return {name: self.place(x, layout, name) if isinstance(x, Tensor) else x for name, x in arguments.items()}
+
+    def place_caches(self, k_cache: Tensor, v_cache: Tensor, order: str) -> tuple[Tensor, Tensor]:
+        dims, joined = CACHE_ORDERS[order]
+        layout = Layout(order=dims)
+        if joined is None:
+            return self.place(k_cache, layout, "k_cache"), self.place(v_cache, layout, "v_cache")
+        both = torch.cat([bits(k_cache), bits(v_cache)], dim=joined).view(k_cache.dtype)
+        k_view, v_view = self.place(both, layout, "the caches").tensor_split([k_cache.shape[joined]], dim=joined)
+        return k_view, v_view
 
     def assert_intact(self) -> None:
         for name, memory, view, canary in self._placed:

@@ -14,8 +14,10 @@ from warpwave.conformance.harness import (
     assert_same,
     blank_outputs,
     check,
+    refill,
     replaceable_inputs,
     run,
+    tensors,
     written_caches,
 )
 from warpwave.conformance.layouts import LAYOUTS, Arena
@@ -23,10 +25,6 @@ from warpwave.conformance.targets import is_small
 from warpwave.ops import dispatch
 
 pytestmark = pytest.mark.ops(*OPS)
-
-
-def tensors(arguments):
-    return {name: value for name, value in arguments.items() if isinstance(value, torch.Tensor)}
 
 
 def test_the_suite_knows_every_op():
@@ -131,8 +129,7 @@ def test_a_graph_replays_with_new_contents_and_lengths(target, op):
     replay = target.capture(lambda: run(target, op, static, out))
     for seed in (1, 6):
         arguments = example(op, seed=seed)
-        for name, tensor in tensors(arguments).items():
-            static[name].copy_(tensor)
+        refill(static, arguments)
         replay()
         assert_right(op, arguments, (*out, *(static[name] for name in written_caches(op))))
 
@@ -141,12 +138,11 @@ def test_calls_run_on_the_current_stream(target, op):
     """The inputs arrive late on a stream of their own; a launch on any other would read the old ones."""
     static, arguments = target.put_all(example(op)), example(op, seed=1)
     run(target, op, static)
-    fresh = tensors(target.put_all(arguments))
+    fresh = target.put_all(arguments)
     target.synchronize()
     with target.own_stream():
         target.stall()
-        for name, tensor in fresh.items():
-            static[name].copy_(tensor)
+        refill(static, fresh)
         results = run(target, op, static)
     assert_right(op, arguments, results)
 

@@ -3,10 +3,9 @@
 import pytest
 import torch
 
-import warpwave
 from warpwave.conformance.batches import Batch
 from warpwave.conformance.examples import HEAD_OPS, example, head_arguments, row_arguments, sample_arguments
-from warpwave.conformance.harness import assert_right, check
+from warpwave.conformance.harness import assert_right, check, plan_for
 
 pytestmark = pytest.mark.smoke
 
@@ -62,10 +61,5 @@ def test_attention(target, path):
 @pytest.mark.ops("paged_attention")
 def test_planned_attention(target):
     arguments = _SMALL.but(lengths=_BOTH).arguments()
-    placed = target.put_all(arguments)
-    plan = warpwave.plan_attention(
-        *(placed[name] for name in ("page_table", "kv_lens", "q_indptr")),
-        tokens=len(placed["q"]), q_heads=4, kv_heads=1, page_size=16, backend=target.backend,
-    )  # fmt: skip
-    results = plan.run(placed["q"], placed["k_cache"], placed["v_cache"], return_lse=True)
-    assert_right("paged_attention", arguments, results)
+    plan, rest = plan_for(target, target.put_all(arguments))
+    assert_right("paged_attention", arguments, plan.run(**rest))

@@ -1,0 +1,231 @@
+"""Bad arguments, and the checked mode. Each bad call follows a good one, so it meets the warm path first."""
+
+import pytest
+import torch
+
+from warpwave.conformance.accuracy import assert_same_bits
+from warpwave.conformance.batches import Batch
+from warpwave.conformance.examples import ATTENTION_OPS, GATE_OPS, NORM_OPS, OPS, POSITIONS, example
+from warpwave.conformance.harness import (
+    assert_right,
+    assert_same,
+    blank_outputs,
+    check,
+    plan_for,
+    replaceable_inputs,
+    run,
+    tensors,
+)
+from warpwave.ops.dispatch import forget_recipes
+
+NAN = float("nan")
+
+
+class Refusals:
+    """A warm, valid call, and changes to it that must raise with nothing written."""
+
+    def __init__(self, target, op, arguments=None):
+        self.target, self.op, self.given = target, op, arguments or example(op)
+        self.good = check(target, op, self.given)
+        self.placed = target.put_all(self.given)
+        self.out = blank_outputs(target, op, self.given)
+
+    def expect(self, error, named, out=None, **changes):
+        with pytest.raises(error, match=rf"^{self.op}: {named}.*; expected \S"):
+            run(self.target, self.op, {**self.placed, **changes}, out or self.out)
+
+    def finish(self):
+        assert_same(self.out, blank_outputs(self.target, self.op, self.given))
+        for name, tensor in tensors(self.given).items():
+            assert_same_bits(self.placed[name], tensor, name)
+        assert_same(run(self.target, self.op, self.placed, self.out), self.good)
+
+
+@pytest.mark.ops(*OPS)
+def test_each_tensor_is_checked(target, op):
+    refusals = Refusals(target, op)
+    for name, tensor in tensors(refusals.placed).items():
+        refusals.expect(TypeError, f"{name} has dtype float64", **{name: tensor.double()})
+        refusals.expect(TypeError, f"{name} is a list", **{name: [1, 2]})
+        elsewhere = tensor.to("cpu" if target.is_gpu else "meta")
+        refusals.expect(ValueError, rf"({name} is on|\w+ is on (?=.*where {name} is))", **{name: elsewhere})
+        if name != "x":
+            refusals.expect(ValueError, f"{name} has shape", **{name: tensor[None]})
+    refusals.finish()
+
+
+@pytest.mark.ops(*(op for op in OPS if op != "append_kv"))
+def test_each_output_is_checked(target, op):
+    refusals = Refusals(target, op)
+    for index, tensor in enumerate(refusals.out):
+        for error, came, bad in (
+            (TypeError, "has dtype float64", tensor.double()),
+            (TypeError, "is a str", "here"),
+            (ValueError, "has shape", tensor[1:]),
+            (ValueError, "has strides", tensor[:1].expand_as(tensor)),
+        ):
+            refusals.expect(error, rf"(\w*out|lse) {came}", [*refusals.out[:index], bad, *refusals.out[index + 1 :]])
+    refusals.finish()
+
+
+@pytest.mark.ops(*(op for op in OPS if op not in ("append_kv", "sample")))
+def test_an_output_that_partly_overlaps_an_input_is_refused(target, op):
+    """Shapes, strides and alignments are those of the warm call. Only the distance between the two differs."""
+    refusals = Refusals(target, op)
+    name = "q" if op in ATTENTION_OPS else "x" if op in GATE_OPS else replaceable_inputs(op)[0]
+    source, first = refusals.placed[name], refusals.out[0]
+    memory = torch.cat([source.flatten(), source.flatten()])
+    before = memory.clone()
+    inside = {name: memory[: source.numel()].view_as(source)}
+    shifted = memory[64 : 64 + first.numel()].view_as(first)
+    refusals.expect(ValueError, rf"\w*out overlaps {name}", [shifted, *refusals.out[1:]], **inside)
+    assert_same_bits(memory, before)
+    refusals.finish()
+
+
+@pytest.mark.ops("add_rmsnorm", "append_kv", "rope_append_kv")
+def test_two_outputs_may_not_be_one(target, op):
+    refusals = Refusals(target, op)
+    if op == "add_rmsnorm":
+        refusals.expect(ValueError, "out overlaps residual_out", [refusals.out[0]] * 2)
+    else:
+        refusals.expect(ValueError, "k_cache overlaps v_cache", v_cache=refusals.placed["k_cache"])
+    refusals.finish()
+
+
+_EPS = [("eps", -1.0, ValueError), ("eps", NAN, ValueError), ("eps", None, TypeError), ("eps", True, TypeError)]
+_SCORING = [
+    ("causal", 1, TypeError),
+    ("return_lse", "yes", TypeError),
+    ("scale", 0.0, ValueError),
+    ("scale", "auto", TypeError),
+    ("soft_cap", -1.0, ValueError),
+    ("soft_cap", float("inf"), ValueError),
+    ("sinks", torch.zeros(3), ValueError),
+    ("k_scale", 2.0, ValueError),
+    ("workspace", torch.zeros(8), TypeError),
+    ("q", torch.zeros(23, 7, 128, dtype=torch.bfloat16), ValueError),
+]
+_VISIBILITY = [
+    ("window_left", -1, ValueError),
+    ("window_left", 2**31, ValueError),
+    ("window_left", 8.0, TypeError),
+    ("window_right", 4, ValueError),
+    ("batch_invariant", None, TypeError),
+    ("alibi_slopes", torch.zeros(2), ValueError),
+    ("mask", torch.zeros(8), TypeError),
+]
+_PAGES = [("q_indptr", None, ValueError), ("v_cache", torch.zeros(1, 16, 2, 128, dtype=torch.float16), TypeError)]
+_ROTATION = [
+    ("interleaved", 0, TypeError),
+    ("cos_sin", torch.zeros(9, 7), ValueError),
+    ("cos_sin", torch.zeros(9, 66), ValueError),
+    ("positions", torch.zeros(5, dtype=torch.int32), ValueError),
+]
+_APPEND = [("v_scale", 2.0, ValueError), ("slots", torch.zeros(7, dtype=torch.int32), ValueError)]
+BAD_VALUES = {
+    "scale": [("factor", 1e39, ValueError), ("factor", "2", TypeError), ("x", torch.tensor(1.0), ValueError)],
+    **dict.fromkeys(NORM_OPS, [*_EPS, ("weight", torch.zeros(263), ValueError), ("weight", None, TypeError)]),
+    **dict.fromkeys(GATE_OPS, [("x", torch.zeros(3, 7), ValueError)]),
+    "rope": _ROTATION,
+    "append_kv": _APPEND,
+    "rope_append_kv": [*_ROTATION, *_APPEND, *_EPS, ("k_weight", None, TypeError), ("k", None, TypeError)],
+    "merge_states": [("b_lse", torch.zeros(3, 6), ValueError), ("b", torch.zeros(6, 3, 72), TypeError)],
+    "sample": [
+        ("temperature", -0.5, ValueError),
+        ("temperature", torch.ones(2), ValueError),
+        ("seed", 1.5, TypeError),
+        ("seed", 2**63, ValueError),
+        ("offset", True, TypeError),
+        ("logits", torch.zeros(6, 0), ValueError),
+    ],
+    "paged_attention": [*_SCORING, *_VISIBILITY, *_PAGES],
+    "ragged_attention": [*_SCORING, *_VISIBILITY, ("kv_indptr", torch.zeros(4, dtype=torch.int32), ValueError)],
+    "cascade_attention": [*_SCORING, *_PAGES],
+}
+
+
+@pytest.mark.ops(*OPS)
+def test_bad_values(target, op):
+    refusals = Refusals(target, op)
+    for name, value, error in BAD_VALUES[op]:
+        refusals.expect(error, rf"{name}\b", **target.put_all({name: value}))
+    refusals.finish()
+
+
+@pytest.mark.ops("sample")
+def test_a_warm_call_does_not_wrap_an_integer_seed(target, op):
+    refusals = Refusals(target, op, {**example(op), "seed": 1, "offset": 1})
+    for name in ("seed", "offset"):
+        for value in (2**63, 2**64 + 1, -(2**63) - 1):
+            refusals.expect(ValueError, name, **{name: value})
+    refusals.finish()
+
+
+@pytest.fixture
+def checked(monkeypatch):
+    monkeypatch.setenv("WARPWAVE_CHECK", "1")
+    forget_recipes()
+
+
+def changed(tensor, index, value):
+    copy = tensor.clone()
+    copy[index] = value
+    return copy
+
+
+_BAD_BATCH = [("q_indptr", 2, 0), ("q_indptr", 4, 24), ("q_indptr", 0, -1)]
+_BAD_PAGES = [("kv_lens", 1, -1), ("kv_lens", 2, 10**6), ("page_table", (1, 2), -1), ("page_table", (3, 0), 10**6)]
+_BAD_POSITIONS = [("positions", 3, POSITIONS), ("positions", 0, -2)]
+_BAD_SLOTS = [("slots", 4, 16), ("slots", 1, -2)]
+BAD_CONTENTS = {
+    "rope": _BAD_POSITIONS,
+    "append_kv": _BAD_SLOTS,
+    "rope_append_kv": [*_BAD_POSITIONS, *_BAD_SLOTS],
+    "sample": [("temperature", 2, -1.0), ("temperature", 5, NAN)],
+    "paged_attention": [*_BAD_BATCH, *_BAD_PAGES],
+    "ragged_attention": [*_BAD_BATCH, ("kv_indptr", 2, 5), ("kv_indptr", 4, 10**6)],
+    "cascade_attention": [
+        *_BAD_PAGES,
+        ("prefix_table", (0, 1), -1),
+        ("prefix_lens", 1, -5),
+        ("prefix_q_indptr", 2, 99),
+    ],
+}
+
+
+@pytest.mark.ops(*BAD_CONTENTS)
+def test_the_checked_mode_names_the_argument_and_the_row(target, op, checked):
+    refusals = Refusals(target, op)
+    for name, index, value in BAD_CONTENTS[op]:
+        where = ", ".join(map(str, index if isinstance(index, tuple) else [index]))
+        bad = target.put(changed(refusals.given[name], index, value))
+        refusals.expect(ValueError, rf"{name}\[{where}\] is {value}", **{name: bad})
+    refusals.finish()
+
+
+@pytest.mark.ops("paged_attention")
+def test_the_checked_mode_covers_csr_tables_masks_and_plans(target, op, checked):
+    csr = Refusals(target, op, Batch(table="csr", page_size=1).arguments())
+    csr.expect(ValueError, r"page_table\[80\]", page_table=changed(csr.placed["page_table"], 80, -1))
+    csr.expect(ValueError, r"page_indptr\[2\]", page_indptr=changed(csr.placed["page_indptr"], 2, 0))
+    csr.expect(ValueError, r"kv_lens\[0\]", kv_lens=changed(csr.placed["kv_lens"], 0, 78))
+    with pytest.raises(ValueError, match=r"^plan_attention: kv_lens\[3\] is -4"):
+        plan_for(target, {**csr.placed, "kv_lens": changed(csr.placed["kv_lens"], 3, -4)})
+    masked = Refusals(target, op, Batch(features=["mask"]).arguments())
+    masked.expect(ValueError, "mask has", mask=masked.placed["mask"][:-1])
+
+
+@pytest.mark.ops("paged_attention", "rope_append_kv")
+def test_the_checked_mode_allows_padding_and_graphs(target, op, checked):
+    if op == "paged_attention":
+        arguments = Batch(features=["window"], padding=(1, 2)).arguments()
+        arguments["page_table"][6, :10] = -1
+    else:
+        arguments = example(op)
+        arguments["slots"][2] = arguments["positions"][2] = -1
+    placed, out = target.put_all(arguments), blank_outputs(target, op, arguments)
+    replay = target.capture(lambda: run(target, op, placed, out))
+    out[0].zero_()
+    replay()
+    assert_right(op, arguments, (*out, *([] if op == "paged_attention" else [placed["k_cache"], placed["v_cache"]])))
