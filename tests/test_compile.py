@@ -1,0 +1,100 @@
+"""Every kernel compiles for every NVIDIA target, and those that speed is judged on don't spill. Needs no GPU."""
+
+import os
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+import warpwave
+from warpwave import registry
+from warpwave.bench import inputs, ours, workloads
+from warpwave.conformance.examples import OPS, example
+from warpwave.devices import named_device
+from warpwave.jit.sources import native_root
+from warpwave.jit.variant import compile_variant
+from warpwave.ops.dispatch import dry_run
+
+ARCHS = ("sm_80", "sm_90a", "sm_100a", "sm_120")
+
+
+@pytest.fixture(autouse=True)
+def usual_choices(monkeypatch):
+    monkeypatch.delenv("WARPWAVE_BACKEND", raising=False)
+    monkeypatch.setenv("WARPWAVE_STRICT", "1")
+
+
+def variants_of(function, arguments, device):
+    calls = dry_run(function, (), arguments, device)
+    recipes = [registry.choose(call.spec, call, None).recipe for call, _ in calls]
+    return [launch.variant for recipe in recipes for launch in recipe.launches]
+
+
+def bench_variants(device):
+    """Each variant that the benchmark launches, with a workload that does."""
+    found = {}
+    for name in workloads.catalogue():
+        workload = workloads.named(name)
+
+        def planned_and_not(workload=workload, **tensors):
+            ours.call(workload, tensors)()
+            for contender in ours.contenders(workload):
+                contender.prepare(tensors)(tensors)()
+
+        for variant in variants_of(planned_and_not, inputs.make(workload, "meta"), device):
+            found.setdefault(variant, name)
+    return found
+
+
+def other_variants(device):
+    """A call of each op in the other half dtype, and attention with every option, whose code no workload reaches."""
+    calls = [(op, example(op, torch.float16)) for op in OPS if op != "cascade_attention"]
+    paged = example("paged_attention", torch.float16)
+    per_head = torch.ones(paged["q"].shape[1])
+    options = {"window_left": 5, "soft_cap": 30.0, "sinks": per_head, "alibi_slopes": per_head, "return_lse": True}
+    paged |= {**options, "mask": torch.ones(9, dtype=torch.bool)}
+    fp8 = {name: paged[name].to(torch.float8_e5m2) for name in ("k_cache", "v_cache")}
+    calls += [("paged_attention", paged), ("paged_attention", paged | fp8)]
+    found = (variant for op, arguments in calls for variant in variants_of(getattr(warpwave, op), arguments, device))
+    return list(dict.fromkeys(found))
+
+
+def compile_all(variants, device):
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return dict(zip(variants, pool.map(lambda variant: compile_variant(variant, device), variants), strict=True))
+
+
+def spilled_bytes(log):
+    reports = re.findall(r"(\d+) bytes spill (?:stores|loads)", log)
+    assert reports, f"the compiler said nothing of spills:\n{log}"
+    return sum(map(int, reports))
+
+
+@pytest.mark.parametrize("arch", ARCHS)
+def test_the_benchmarks_variants_compile_without_spills(arch):
+    device = named_device(arch)
+    users = bench_variants(device)
+    spills = {variant: spilled_bytes(compiled.log) for variant, compiled in compile_all(users, device).items()}
+    assert [f"{variant.source} in {users[variant]}: {size} bytes" for variant, size in spills.items() if size] == []
+
+
+@pytest.mark.parametrize("arch", ARCHS)
+def test_every_op_compiles(arch):
+    device = named_device(arch)
+    for variant, compiled in compile_all(other_variants(device), device).items():
+        assert variant.entry.encode() in compiled.image
+
+
+def test_the_tests_above_reach_every_kernel():
+    root = native_root()
+    kernels = {
+        str(path.relative_to(root)) for name in ("portable", "kernels_cuda") for path in (root / name).rglob("*.cu")
+    }
+    devices = map(named_device, ARCHS)
+    reached = {variant.source for device in devices for variant in (*bench_variants(device), *other_variants(device))}
+    assert reached == kernels
+
+
+def test_spills_are_read_from_the_report():
+    assert spilled_bytes("ptxas . 24 bytes stack frame, 20 bytes spill stores, 36 bytes spill loads") == 56
