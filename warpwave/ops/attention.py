@@ -66,6 +66,7 @@ def paged_attention(
 
     A request's queries are its last tokens: query `i` of `q_len` has position `kv_len - q_len + i`.
     A query that sees no key gives 0 and a log-sum-exp of -inf, and so does a row of `q` in no request.
+    With `sinks`, the log-sum-exp of a query that sees no key is its head's sink.
 
     Args:
         q: `[tokens, q_heads, head_dim]`, the requests one after another.
