@@ -61,7 +61,7 @@ CACHE_ORDERS = {
 def fused_qkv(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """The arguments, with those among `q`, `k` and `v` made views of one projection's output."""
     parts = {name: arguments[name] for name in ("q", "k", "v") if name in arguments}
-    views = torch.cat(list(parts.values()), dim=1).split([part.shape[1] for part in parts.values()], dim=1)
+    views = torch.split(torch.cat(list(parts.values()), dim=1), [part.shape[1] for part in parts.values()], dim=1)
     return {**arguments, **dict(zip(parts, views, strict=True))}
 
 
@@ -98,5 +98,5 @@ class Arena:
             is_changed = memory != canary
             is_changed.as_strided(view.shape, view.stride(), view.storage_offset()).fill_(False)
             if is_changed.any():
-                places = torch.nonzero(is_changed).flatten() - view.storage_offset()
+                places = torch.nonzero(is_changed).flatten() - int(view.storage_offset())
                 raise AssertionError(f"{len(places)} elements outside {name} were written, from {int(places[0])}")
