@@ -78,7 +78,11 @@ class Recipe {
     for (const Launch& launch : launches_) {
       std::memcpy(params, launch.params.data(), launch.params.size());
       for (const Patch& patch : launch.patches) apply(patch, args, scratch, params + patch.offset);
-      detail::launch_kernel(launch.kernel, launch.shape, stream, params, launch.params.size());
+      if (launch.shape.threads == 0) {
+        call_library(launch.kernel, params, stream);
+      } else {
+        detail::launch_kernel(launch.kernel, launch.shape, stream, params, launch.params.size());
+      }
     }
   }
 
@@ -133,6 +137,12 @@ class Recipe {
       patch.map.box[dim] = reader.word();
     }
     return patch;
+  }
+
+  /// A step with no threads names a function that launches kernels itself, such as those of aiter/interface.h.
+  static void call_library(detail::Kernel function, const void* params, detail::Stream stream) {
+    using Function = const char* (*)(const void* params, void* stream);
+    if (const char* error = reinterpret_cast<Function>(function)(params, stream)) throw std::runtime_error(error);
   }
 
   static void apply(const Patch& patch, const TVMFFIAny* args, const Scratch& scratch, char* field) {

@@ -1,15 +1,17 @@
 """What a back end makes of a call: launches that lack only the addresses of the tensors."""
 
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from warpwave.devices import Device
 from warpwave.errors import Declined
-from warpwave.jit.params import Value, pack
+from warpwave.jit.params import Field, Value, pack
 from warpwave.jit.variant import Variant
 
 _DLPACK_DEVICE_TYPES = {"nvidia": 2, "amd": 10}
+# The shape that marks a step as a library call.
+_NO_THREADS = (0,) * 7
 
 
 class Launch:
@@ -36,6 +38,19 @@ class Launch:
         self.cluster = cluster
 
 
+class LibraryCall:
+    """A call of a C function that launches kernels itself: `const char* f(const Params*, void* stream)`.
+
+    `load` builds what it must and returns the function's address, or raises `Declined`. `after` is
+    how many of the recipe's launches come first.
+    """
+
+    def __init__(self, load: Callable[[], int], params: Mapping[str, Value], after: int) -> None:
+        self.load = load
+        self.after = after
+        self.params, self.fields = pack(params)
+
+
 @dataclass(frozen=True)
 class Recipe:
     launches: Sequence[Launch]
@@ -43,18 +58,25 @@ class Recipe:
     """What the launcher allocates for each call."""
     workspace_bytes: int = 0
     """The size of a caller's workspace that would take the place of all that."""
+    library_call: LibraryCall | None = None
 
     def encode(self, device: Device, kernels: Sequence[int]) -> bytes:
         """The form that shim/recipe.h reads. `kernels` has the loaded kernel of each launch."""
         # Every kernel of ours calls wait_for_prior_kernel() before it touches memory.
         dependent = device.sm >= 90
-        parts = [_words(_DLPACK_DEVICE_TYPES[device.vendor], device.index, self.scratch_bytes, len(self.launches))]
+        steps = []
         for launch, kernel in zip(self.launches, kernels, strict=True):
             shape = (launch.blocks, 1, 1, launch.threads, launch.shared_bytes, launch.cluster, dependent)
-            params = launch.params
-            parts += [_words(kernel, *shape, len(params.data)), params.data, _words(len(params.patches))]
-            parts += [_words(p.kind, p.offset, p.slot, p.shift, *p.details) for p in params.patches]
-        return b"".join(parts)
+            steps.append(_step(kernel, shape, launch.params))
+        if library := self.library_call:
+            steps.insert(library.after, _step(library.load(), _NO_THREADS, library.params))
+        head = _words(_DLPACK_DEVICE_TYPES[device.vendor], device.index, self.scratch_bytes, len(steps))
+        return b"".join([head, *steps])
+
+
+def _step(handle: int, shape: Sequence[int], params: Field) -> bytes:
+    patches = (_words(p.kind, p.offset, p.slot, p.shift, *p.details) for p in params.patches)
+    return b"".join([_words(handle, *shape, len(params.data)), params.data, _words(len(params.patches)), *patches])
 
 
 def _words(*values: int) -> bytes:

@@ -36,6 +36,12 @@ def _ninja() -> str:
     return shutil.which("ninja", path=ninja.BIN_DIR) or shutil.which("ninja") or "ninja"
 
 
+def run_ninja(lines: list[str], folder: str) -> None:
+    """Writes the lines as the build file of `folder`, and builds it."""
+    Path(folder, "build.ninja").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    run_tool([_ninja()], folder)
+
+
 def _quoted(path: Path) -> str:
     return shlex.quote(str(path)).replace("$", "$$")
 
@@ -47,9 +53,8 @@ def build_launchers(shim: Path, flavours: tuple[str, ...]) -> dict[str, bytes]:
     for flavour in flavours:
         lines += [f"build {library_name(flavour)}: launcher", f"  flavour = {flavour.upper()}"]
     with tempfile.TemporaryDirectory(prefix="warpwave-") as folder:
-        Path(folder, "build.ninja").write_text("\n".join(lines) + "\n", encoding="utf-8")
         try:
-            run_tool([_ninja()], folder)
+            run_ninja(lines, folder)
         except CompileError as error:
             raise CompileError(f"the launcher did not build; it needs a C++17 compiler:\n{error}") from None
         return {flavour: Path(folder, library_name(flavour)).read_bytes() for flavour in flavours}
