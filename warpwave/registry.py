@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from warpwave import settings
+from warpwave.backends.aiter import AiterBackend
 from warpwave.backends.base import Backend, KernelBackend
 from warpwave.backends.cuda import CudaBackend
+from warpwave.backends.hip import HipBackend
 from warpwave.backends.portable import PortableBackend
 from warpwave.backends.reference import ReferenceBackend
 from warpwave.call import Call, Spec
@@ -53,7 +55,8 @@ def backends() -> dict[str, Backend]:
     """Every back end by name, in the order of asking."""
     from importlib.metadata import entry_points
 
-    found: dict[str, Backend] = {b.name: b for b in (CudaBackend(), PortableBackend(), ReferenceBackend())}
+    ours = (AiterBackend(), CudaBackend(), HipBackend(), PortableBackend(), ReferenceBackend())
+    found: dict[str, Backend] = {backend.name: backend for backend in ours}
     for entry in entry_points(group=ENTRY_POINT_GROUP):
         try:
             backend = entry.load()()
@@ -89,7 +92,9 @@ def refusal(backend: Backend, spec: Spec) -> str | None:
     return backend.decline(spec)
 
 
-def _answers(spec: Spec, call: Call | None, requested: str | None) -> Iterator[tuple[str, Choice | str]]:
+def _answers(
+    spec: Spec, call: Call | None, requested: str | None, loads: bool = False
+) -> Iterator[tuple[str, Choice | str]]:
     """Each permitted back end's offer or reason, lazily and in order."""
     if requested is not None:
         order = [named(requested, f"{spec.op}: backend")]
@@ -104,6 +109,8 @@ def _answers(spec: Spec, call: Call | None, requested: str | None) -> Iterator[t
         if reason is None and call is not None and isinstance(backend, KernelBackend):
             try:
                 recipe = backend.recipe(call)
+                if loads and recipe.library_call:
+                    recipe.library_call.load()
             except Declined as declined:
                 reason = str(declined)
         yield backend.name, Choice(backend, recipe) if reason is None else reason
@@ -125,10 +132,13 @@ def explain(spec: Spec, call: Call | None, requested: str | None) -> Explanation
 _warned: set[Spec] = set()
 
 
-def choose(spec: Spec, call: Call | None, requested: str | None) -> Choice:
-    """The first back end that says yes. With no `call`, it is asked for no recipe."""
+def choose(spec: Spec, call: Call | None, requested: str | None, loads: bool = False) -> Choice:
+    """The first back end that says yes. With no `call`, it is asked for no recipe.
+
+    With `loads`, one that calls an outside library says yes only once that has been built and has passed its checks.
+    """
     reasons = []
-    for name, answer in _answers(spec, call, requested):
+    for name, answer in _answers(spec, call, requested, loads):
         if isinstance(answer, str):
             reasons.append(f"{name}: {answer}")
             continue

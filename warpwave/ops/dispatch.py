@@ -120,7 +120,7 @@ class Op:
         if first.numel == 0 and not self._runs_when_empty:
             registry.choose(call.spec, None, requested)
             return
-        choice = registry.choose(call.spec, call, requested)
+        choice = registry.choose(call.spec, call, requested, loads=True)
         given = zip(self._parameters, arguments[:-1], strict=True)
         named = {name: value if is_tensor(value) else call[name] for name, value in given}
         checked = settings.checked()

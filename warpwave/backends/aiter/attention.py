@@ -1,0 +1,151 @@
+"""The recipes for AITER's decode and prefill, and each case in which they would break the contract."""
+
+import functools
+from collections.abc import Mapping
+
+from warpwave.backends.aiter import build, variants
+from warpwave.backends.aiter.installation import installation
+from warpwave.backends.aiter.tables import Scratch, Slots, Tables, require_vector_rows, steps, window
+from warpwave.backends.sizes import ceil_div
+from warpwave.call import Call
+from warpwave.errors import Declined
+from warpwave.jit import params
+from warpwave.jit.recipe import Launch, LibraryCall, Recipe
+
+# Past this, decode finds a KV head's first query head at the wrong place.
+_LARGEST_DECODE_GROUP = 16
+_MOST_GRID_ROWS = 65535
+# Prefill reads the slots of a whole tile of 128 keys, and of 32 more.
+_PREFILL_PADDING = 160
+_MOST_PREFILL_BLOCKS = 2**16
+# Causal prefill with no soft cap is reported to give wrong numbers when this ROCm compiles it for gfx950.
+_MISCOMPILING_ROCM = (7, 2)
+
+
+def is_decode(call: Call) -> bool:
+    """Decode is right for any call, but reads a request's keys once for each of its rows."""
+    return bool(call["q"].shape[0] <= call["kv_lens"].numel)
+
+
+def paged_attention(call: Call) -> Recipe:
+    return _decode(call) if is_decode(call) else _prefill(call)
+
+
+def _recipe(
+    call: Call, variant: variants.ShimVariant, ours: list[Launch], scratch: Scratch, fields: Mapping[str, params.Value]
+) -> Recipe:
+    """AITER runs after the first of our launches."""
+    installation().require(variant, call.device.arch)
+    tensors = {name: params.pointer(call[name]) for name in ("q", "k_cache", "v_cache", "out")}
+    scoring = {"scale": float(call["scale"]), "soft_cap": float(call["soft_cap"] or 0)}
+    load = functools.partial(installation().entry, variant, call.device.arch)
+    return Recipe(ours, *scratch.sizes, library_call=LibraryCall(load, {**tensors, **fields, **scoring}, after=1))
+
+
+def _require_decodable(call: Call, group: int) -> None:
+    tokens, q_heads, head_dim = call["q"].shape
+    require_vector_rows(call, "q", "out")
+    if q_heads > 1 and call["q"].strides[1] != head_dim:
+        raise Declined("needs the heads of a row of q side by side")
+    dense = (q_heads * head_dim, head_dim, 1)
+    if any(step not in (0, wanted) for step, wanted in zip(steps(call["out"]), dense, strict=True)):
+        raise Declined("needs a dense out for decode")
+    if group > _LARGEST_DECODE_GROUP:
+        raise Declined(f"decodes at most {_LARGEST_DECODE_GROUP} query heads for each KV head, not {group}")
+    if tokens > _MOST_GRID_ROWS:
+        raise Declined(f"decodes at most {_MOST_GRID_ROWS} rows")
+    if (slopes := call["alibi_slopes"]) is None:
+        return
+    if call["soft_cap"] is not None:
+        raise Declined("would apply alibi_slopes before soft_cap, not after")
+    if window(call)[1] > 0:
+        raise Declined("honours alibi_slopes only where no query sees a later key")
+    if slopes.dtype != "float32" or (q_heads > 1 and slopes.strides != (1,)):
+        raise Declined("needs alibi_slopes dense and in float32")
+
+
+def _decode(call: Call) -> Recipe:
+    q, kv_heads = call["q"], call["k_cache"].shape[2]
+    tokens, q_heads, head_dim = q.shape
+    _require_decodable(call, q_heads // kv_heads)
+    slots, scratch = Slots.of(call), Scratch(call)
+    most_keys = min(slots.per_request, sum(window(call)) + 1)
+    partitions = ceil_div(most_keys, variants.PARTITION_KEYS)
+    if partitions > variants.MOST_PARTITIONS:
+        limit = variants.MOST_PARTITIONS * variants.PARTITION_KEYS
+        raise Declined(f"decodes at most {limit} keys, and page_table could give a request {most_keys}")
+
+    tables = Tables(call, scratch, False, most_keys)
+    rows = tokens * q_heads * partitions
+    # All the floats come first. The heads after them are stored 16 bytes at a time.
+    partials = scratch.take(rows * (8 + head_dim * q.itemsize), aligned_at=rows * 8)
+    fields: dict[str, params.Value] = {
+        **tables.addresses,
+        "alibi_slopes": params.pointer(call["alibi_slopes"]),
+        "partials": partials,
+        "tokens": tokens,
+        "q_heads": q_heads,
+        "kv_heads": kv_heads,
+        "list_size": most_keys,
+        "partitions": partitions,
+        "q_stride": steps(q)[0],
+        "slot_stride": slots.stride,
+        "kv_head_stride": slots.head_stride,
+    }
+    soft_cap, alibi = call["soft_cap"] is not None, call["alibi_slopes"] is not None
+    variant = variants.DecodeVariant(q.dtype, head_dim, q_heads // kv_heads, soft_cap, alibi)
+    return _recipe(call, variant, [tables.write(slots), *tables.gather_lse(partials, partitions)], scratch, fields)
+
+
+def _require_prefillable(call: Call, segments: int) -> None:
+    tokens, q_heads, head_dim = call["q"].shape
+    if head_dim != variants.PREFILL_HEAD_DIM:
+        raise Declined(f"has prefill for a head size of {variants.PREFILL_HEAD_DIM} alone, not {head_dim}")
+    if call["window_left"] is not None or (call["window_right"] is not None and not call["causal"]):
+        raise Declined("does not honour a window in prefill")
+    if call["alibi_slopes"] is not None:
+        raise Declined("does not honour alibi_slopes in prefill")
+    miscompiles = call.device.arch == "gfx950" and build.toolchain().hip_version[:2] == _MISCOMPILING_ROCM
+    if miscompiles and call["soft_cap"] is None:
+        raise Declined("ROCm 7.2 is reported to miscompile its prefill on gfx950, where there is no soft_cap")
+    require_vector_rows(call, "q", "out")
+    if tokens * max(steps(call[name])[0] for name in ("q", "out")) * call["q"].itemsize >= 2**31:
+        raise Declined("needs q and out to span under 2 GiB for prefill")
+    blocks = q_heads * segments * ceil_div(tokens, variants.PREFILL_TILE_ROWS)
+    if blocks > _MOST_PREFILL_BLOCKS:
+        raise Declined(f"would launch {blocks} blocks, most of them idle, to allow any one request all the rows")
+
+
+def _prefill(call: Call) -> Recipe:
+    q, out = call["q"], call["out"]
+    tokens, q_heads, head_dim = q.shape
+    segments = 2 * call["kv_lens"].numel - 1
+    _require_prefillable(call, segments)
+    slots, scratch = Slots.of(call), Scratch(call)
+    # AITER also takes the size of the pool as a bound on a key's position.
+    slot_limit = max(slots.count, slots.per_request)
+    if ((slot_limit + _PREFILL_PADDING) * slots.stride + head_dim) * q.itemsize >= 2**31:
+        raise Declined("needs the cache to span under 2 GiB for prefill, whose addresses would wrap")
+
+    tables = Tables(call, scratch, True, slots.per_request, _PREFILL_PADDING)
+    # One variant serves with and without `lse`, since each takes long to build.
+    lse = scratch.take(4 * q_heads * tokens)
+    fields: dict[str, params.Value] = {
+        **tables.addresses,
+        "lse": lse,
+        "segments": segments,
+        "tokens": tokens,
+        "q_heads": q_heads,
+        "kv_heads": call["k_cache"].shape[2],
+        "head_dim": head_dim,
+        "slot_limit": slot_limit,
+        "q_stride": steps(q)[0],
+        "q_head_stride": steps(q)[1],
+        "out_stride": steps(out)[0],
+        "out_head_stride": steps(out)[1],
+        "slot_stride": slots.stride,
+        "kv_head_stride": slots.head_stride,
+        "causal": int(call["causal"]),
+    }
+    variant = variants.PrefillVariant(q.dtype, call["soft_cap"] is not None)
+    return _recipe(call, variant, [tables.write(slots), *tables.gather_lse(lse)], scratch, fields)

@@ -1,0 +1,101 @@
+"""Building shim/aiter/ against an AITER tree with ROCm's clang and ninja, through the cache."""
+
+import contextlib
+import functools
+import logging
+import platform
+import re
+import shlex
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from warpwave.backends.aiter.tree import Tree
+from warpwave.backends.aiter.variants import ShimVariant
+from warpwave.errors import Declined
+from warpwave.jit import cache, rocm
+from warpwave.jit.compilers import run_tool
+from warpwave.jit.shim_build import run_ninja
+from warpwave.jit.sources import native_root
+
+_log = logging.getLogger("warpwave.jit")
+
+# The runtime is not linked: its symbols bind to the one that the process has loaded.
+_LINK_FLAGS = ("-shared", "-no-hip-rt", "-Wl,-Bsymbolic")
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    root: Path
+    clang: str
+    hip_version: tuple[int, ...]
+    """Of the headers."""
+
+    def command(self, tree: Tree, arch: str) -> list[str]:
+        """Compiles a file that includes AITER's headers. AITER's `-mllvm` flags are left out: they hang clang 22."""
+        return [
+            self.clang,
+            "-xhip",
+            f"--rocm-path={self.root}",
+            f"--hip-version={'.'.join(map(str, self.hip_version))}",
+            f"--offload-arch={arch}",
+            "-std=c++20",
+            "-O3",
+            "-fPIC",
+            # HIP 6's headers rely on this, and clang 22 no longer defines it.
+            "-D__AMDGCN_WAVEFRONT_SIZE=64",
+            *(f"-isystem{folder}" for folder in (self.root / "include", *tree.include_folders)),
+        ]
+
+    @functools.cached_property
+    def identity(self) -> list[object]:
+        return [run_tool([self.clang, "--version"]), self.hip_version, platform.machine(), platform.libc_ver()]
+
+
+@functools.cache
+def _toolchain_in(root: Path) -> Toolchain:
+    clang, header = rocm.llvm_tool("clang++"), root / "include/hip/hip_version.h"
+    if clang is None or not header.is_file():
+        raise Declined(f"needs ROCm's clang and HIP's headers, which are not in {root}; set ROCM_PATH")
+    version = re.findall(r"#define HIP_VERSION_(?:MAJOR|MINOR|PATCH) +(\d+)", header.read_text(encoding="utf-8"))
+    return Toolchain(root, clang, tuple(map(int, version)))
+
+
+def toolchain() -> Toolchain:
+    """Raises `Declined` if there is none."""
+    return _toolchain_in(rocm.root())
+
+
+def _build(tree: Tree, variant: ShimVariant, arch: str, shim: dict[str, str]) -> bytes:
+    started = time.perf_counter()
+    with tempfile.TemporaryDirectory(prefix="warpwave-") as name:
+        folder = Path(name)
+        for file, text in {**shim, "aiter_variant.h": variant.generate(tree, folder)}.items():
+            (folder / file).write_text(text, encoding="utf-8")
+        command = shlex.join([*toolchain().command(tree, arch), *variant.flags, *_LINK_FLAGS]).replace("$", "$$")
+        run_ninja(["rule shim", f"  command = {command} $in -o $out", f"build shim.so: shim {variant.entry}.cc"], name)
+        built = (folder / "shim.so").read_bytes()
+    _log.info("compiled AITER's %s for %s in %.2f s", variant.function, arch, time.perf_counter() - started)
+    return built
+
+
+@contextlib.contextmanager
+def library(tree: Tree, variant: ShimVariant, arch: str) -> Iterator[Path]:
+    """A file that holds the variant's shared library, which is built if the cache lacks it. Needs no GPU."""
+    folder = native_root() / "shim/aiter"
+    shim = {
+        path.name: path.read_text(encoding="utf-8") for path in (folder / f"{variant.entry}.cc", *folder.glob("*.h"))
+    }
+    # What the generators are asked for, and the flags, are in these two files.
+    recipe = [Path(__file__).with_name(name).read_text(encoding="utf-8") for name in ("build.py", "variants.py")]
+    inputs = [shim, recipe, repr(variant), tree.digest, toolchain().identity, arch]
+    path = cache.entry_path(f"aiter_{variant.entry}-{arch}", ".so", inputs)
+    built = cache.read_or_build(path, lambda: _build(tree, variant, arch, shim))
+    if cache.read(path) == built:
+        yield path
+        return
+    with tempfile.NamedTemporaryFile(suffix=".so", buffering=0) as uncached:
+        uncached.write(built)
+        yield Path(uncached.name)
