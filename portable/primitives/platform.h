@@ -11,8 +11,14 @@ using uint8 = unsigned char;
 #if defined(__HIP__)
 #define WARPWAVE_DEVICE __attribute__((device, always_inline)) inline
 #define WARPWAVE_SHARED __attribute__((shared))
-#define WARPWAVE_KERNEL(name, threads) \
-  extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, threads))) void warpwave_##name(const Params p)
+// The body reads `p` where the launch put it. As a parameter it would be copied: to scalar registers, of which there
+// are few, or to scratch if a field is chosen at run time.
+#define WARPWAVE_KERNEL(name, threads)                                                                             \
+  WARPWAVE_DEVICE void body_of_##name(const Params& p);                                                            \
+  extern "C" __attribute__((global, amdgpu_flat_work_group_size(threads, threads))) void warpwave_##name(Params) { \
+    body_of_##name(*(const Params*)__builtin_amdgcn_kernarg_segment_ptr());                                        \
+  }                                                                                                                \
+  WARPWAVE_DEVICE void body_of_##name(const Params& p)
 #else
 #define WARPWAVE_DEVICE __device__ __forceinline__
 #define WARPWAVE_SHARED __shared__
