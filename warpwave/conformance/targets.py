@@ -16,11 +16,12 @@ from torch import Tensor
 from warpwave import registry
 from warpwave.call import Spec
 from warpwave.conformance.examples import ATTENTION_OPS, OPS
-from warpwave.devices import Device, named_device
+from warpwave.devices import AMD_ARCHS, Device, named_device
 
 # The vendors that each of our GPU back ends runs on, and the ops that it may not decline there.
 _PROMISES = {
     "cuda": (("nvidia",), ATTENTION_OPS),
+    "hip": (("amd",), ATTENTION_OPS),
     "portable": (("nvidia", "amd"), tuple(op for op in OPS if op not in ATTENTION_OPS)),
 }
 _STALL_CYCLES = 50_000_000
@@ -112,7 +113,7 @@ def _locate(name: str, op: str) -> Target:
         return Target(name)
     if name in _PROMISES:
         vendors = _PROMISES[name][0]
-        if gpu is None or gpu.vendor not in vendors or 0 < gpu.sm < 80:
+        if gpu is None or gpu.vendor not in vendors or (gpu.sm < 80 and gpu.arch not in AMD_ARCHS):
             found = gpu.arch if gpu else "none"
             return Target(name, absent=f"{name} needs a supported {' or '.join(vendors)} GPU; found {found}")
         return Target(name, "cuda", gpu.arch)

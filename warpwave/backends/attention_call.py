@@ -1,0 +1,84 @@
+"""What the attention kernels of both vendors read from a call."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from warpwave.backends.sizes import round_up
+from warpwave.call import Call
+from warpwave.errors import Declined
+from warpwave.jit import params
+from warpwave.tensors import TensorInfo
+
+FEATURES = ("page_indptr", "window", "batch_invariant", "soft_cap", "sinks", "alibi_slopes", "mask", "fp8_kv", "lse")
+
+_UNBOUNDED = 2**31 - 1
+# Leaves room to step a tile past the last row in 32 bits.
+_MOST_ROWS = 2**31 - 128
+_ALIGNMENT = 16
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What the shapes of a call say of its batch. The lengths are known only on the device."""
+
+    requests: int
+    tokens: int
+    group: int
+    kv_heads: int
+    page_size: int
+    """0 for ragged keys."""
+    table_width: int
+    """The entries in a row of the page table, or all of a flat one; for ragged keys, their count."""
+
+    @classmethod
+    def of(cls, call: Call) -> "Batch":
+        if call.spec.op == "plan_attention":
+            sizes = ("tokens", "q_heads", "kv_heads", "page_size")
+            tokens, q_heads, kv_heads, page_size = (call[name] for name in sizes)
+        else:
+            keys = call.get("k_cache") or call["k"]
+            tokens, q_heads, _ = call["q"].shape
+            kv_heads, page_size = keys.shape[-2], keys.shape[1] if keys.ndim == 4 else 0
+        if tokens * q_heads >= _MOST_ROWS:
+            raise Declined("the kernels count rows in 32 bits")
+        if page_size:
+            requests, width = call["kv_lens"].shape[0], call["page_table"].shape[-1]
+        else:
+            requests, width = call["q_indptr"].shape[0] - 1, call["k"].shape[0]
+        return cls(requests, tokens, q_heads // kv_heads, kv_heads, page_size, width)
+
+    @property
+    def most_keys(self) -> int:
+        return self.table_width * max(self.page_size, 1)
+
+
+def window_fields(call: Call) -> dict[str, int]:
+    left, right = call["window_left"], 0 if call["causal"] else call["window_right"]
+    return {"window_left": _UNBOUNDED if left is None else left, "window_right": _UNBOUNDED if right is None else right}
+
+
+def length_fields(call: Call) -> dict[str, params.Value]:
+    """The tensors that a planning kernel reads, and a plan's copies of them."""
+    return {
+        "kv_lens": params.indices(call.get("kv_lens")),
+        "q_indptr": params.indices(call["q_indptr"]),
+        "kv_indptr": params.indices(call.get("page_indptr") or call.get("kv_indptr")),
+        "kv_lens_copy": params.indices(call.get("kv_lens_copy")),
+        "q_indptr_copy": params.indices(call.get("q_indptr_copy")),
+        "kv_indptr_copy": params.indices(call.get("page_indptr_copy")),
+    }
+
+
+def place_pieces(sizes: Mapping[str, int], workspace: TensorInfo | None) -> tuple[dict[str, params.Field], int]:
+    """The address of each piece of scratch, and the bytes that the launcher must allocate for want of a workspace."""
+    offset = -workspace.address % _ALIGNMENT if workspace else 0
+    fields = {}
+    for name, size in sizes.items():
+        fields[name] = params.pointer(workspace, offset) if workspace else params.scratch_pointer(offset)
+        offset += round_up(size, _ALIGNMENT)
+    return fields, 0 if workspace else offset
+
+
+def workspace_bytes(sizes: Mapping[str, int]) -> int:
+    """With room to align a workspace that starts anywhere."""
+    return sum(round_up(size, _ALIGNMENT) for size in sizes.values()) + _ALIGNMENT

@@ -1,0 +1,29 @@
+"""The host halves of the kernels in `kernels_hip/`."""
+
+from warpwave.backends.attention_call import FEATURES
+from warpwave.backends.base import KernelBackend
+from warpwave.backends.hip import attention, attention_plan
+from warpwave.call import Spec
+from warpwave.devices import AMD_ARCHS
+from warpwave.tensors import HALF_FLOATS
+
+_WIDEST_HEAD = 256
+
+
+class HipBackend(KernelBackend):
+    name = "hip"
+    priority = 20
+    kernels = {
+        "plan_attention": (attention_plan.plan, FEATURES),
+        "paged_attention": (attention.attention, FEATURES),
+        "ragged_attention": (attention.attention, FEATURES),
+    }
+
+    def decline(self, spec: Spec) -> str | None:
+        if spec.device.arch not in AMD_ARCHS:
+            return f"needs {' or '.join(AMD_ARCHS)}, not {spec.device.arch}"
+        if spec.op != "plan_attention" and spec.dtype not in HALF_FLOATS:
+            return f"takes float16 and bfloat16, not {spec.dtype}"
+        if (widest := max(spec.head_dims, default=0)) > _WIDEST_HEAD:
+            return f"takes head sizes up to {_WIDEST_HEAD}, not {widest}"
+        return None
