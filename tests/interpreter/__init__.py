@@ -1,6 +1,7 @@
 """A stand-in for libamdhip64 that interprets gfx950 and gfx942 code objects, one instruction at a time.
 
-It needs `.ci/install-amd-toolchain`, with ROCM_PATH set to the prefix; `why_missing()` says if that is absent.
+It needs `.ci/install-amd-toolchain`, with ROCM_PATH set to the prefix. A test calls `require_toolchain()`, which
+skips without it, and in CI fails.
 
 To run an op on CPU tensors, through the real registry, JIT and launcher:
 
@@ -27,7 +28,18 @@ serves as well, and may also define further HIP functions:
 Timing, caches, wait counts and races between blocks are not modelled.
 """
 
-from .runtime import launched, library_path, load, reachable, why_missing
+from .runtime import launched, library_path, load, reachable, require_toolchain, skip_outside_ci, why_missing
 from .torch_bridge import interpreted, on_device, span
 
-__all__ = ["interpreted", "launched", "library_path", "load", "on_device", "reachable", "span", "why_missing"]
+__all__ = [
+    "interpreted",
+    "launched",
+    "library_path",
+    "load",
+    "on_device",
+    "reachable",
+    "require_toolchain",
+    "skip_outside_ci",
+    "span",
+    "why_missing",
+]

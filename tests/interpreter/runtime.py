@@ -4,12 +4,15 @@ import contextlib
 import ctypes
 import functools
 import math
+import os
 import re
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import CFUNCTYPE, POINTER, c_bool, c_char_p, c_int, c_size_t, c_uint64, c_void_p
 from pathlib import Path
+
+import pytest
 
 from warpwave.jit import cache, rocm
 from warpwave.jit.compilers import run_tool
@@ -54,6 +57,16 @@ def why_missing():
     if rocm.llvm_tool("llvm-objdump") and (rocm.root() / "include/hip/hip_runtime_api.h").is_file():
         return None
     return f"no AMD toolchain in {rocm.root()}: run .ci/install-amd-toolchain and set ROCM_PATH to its prefix"
+
+
+def skip_outside_ci(reason):
+    """CI installs all that the AMD tests need, so there a skip would hide a broken install."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def require_toolchain():
+    if reason := why_missing():
+        skip_outside_ci(reason)
 
 
 def hip_header_flags():
