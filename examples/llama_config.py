@@ -1,0 +1,120 @@
+"""The shape of a Llama-family model, read from a Hugging Face config."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+MODEL_TYPES = ("llama", "mistral", "qwen2", "qwen3")
+
+# Settings that change the arithmetic, each with the one value that llama.py implements.
+_FIXED: dict[str, Any] = {
+    "hidden_act": "silu",
+    "attention_bias": False,
+    "mlp_bias": False,
+    "partial_rotary_factor": 1,
+    "quantization_config": None,
+    "rope_interleaved": False,
+    "use_sliding_window": False,
+}
+
+
+@dataclass(frozen=True)
+class Config:
+    layers: int
+    hidden: int
+    intermediate: int
+    q_heads: int
+    kv_heads: int
+    head_dim: int
+    vocabulary: int
+    max_length: int
+    eps: float
+    rope_theta: float
+    rope_scaling: Mapping[str, Any] | None = None
+    tied_embeddings: bool = False
+    qkv_bias: bool = False
+    qk_norm: bool = False
+    window: int | None = None
+    """How many keys a query sees, counting its own; None for all."""
+
+    def weight_shapes(self) -> dict[str, tuple[int, ...]]:
+        """Every weight, by its name in a checkpoint."""
+        q_width, kv_width = self.q_heads * self.head_dim, self.kv_heads * self.head_dim
+        layer: dict[str, tuple[int, ...]] = {
+            "input_layernorm.weight": (self.hidden,),
+            "self_attn.o_proj.weight": (self.hidden, q_width),
+            "post_attention_layernorm.weight": (self.hidden,),
+            "mlp.gate_proj.weight": (self.intermediate, self.hidden),
+            "mlp.up_proj.weight": (self.intermediate, self.hidden),
+            "mlp.down_proj.weight": (self.hidden, self.intermediate),
+        }
+        for name, width in (("q", q_width), ("k", kv_width), ("v", kv_width)):
+            layer[f"self_attn.{name}_proj.weight"] = (width, self.hidden)
+            if self.qkv_bias:
+                layer[f"self_attn.{name}_proj.bias"] = (width,)
+            if self.qk_norm and name != "v":
+                layer[f"self_attn.{name}_norm.weight"] = (self.head_dim,)
+        shapes = {f"model.layers.{i}.{name}": shape for i in range(self.layers) for name, shape in layer.items()}
+        shapes["model.embed_tokens.weight"] = (self.vocabulary, self.hidden)
+        shapes["model.norm.weight"] = (self.hidden,)
+        if not self.tied_embeddings:
+            shapes["lm_head.weight"] = (self.vocabulary, self.hidden)
+        return shapes
+
+
+SHAPES = {
+    "Llama-3-8B": Config(
+        layers=32, hidden=4096, intermediate=14336, q_heads=32, kv_heads=8, head_dim=128,
+        vocabulary=128256, max_length=8192, eps=1e-5, rope_theta=500000.0,
+    ),
+    "SmolLM2-135M": Config(
+        layers=30, hidden=576, intermediate=1536, q_heads=9, kv_heads=3, head_dim=64,
+        vocabulary=49152, max_length=8192, eps=1e-5, rope_theta=100000.0, tied_embeddings=True,
+    ),
+}  # fmt: skip
+
+
+def named_shape(name: str) -> Config:
+    for known, config in SHAPES.items():
+        if known.lower() == name.lower():
+            return config
+    raise ValueError(f"there is no shape named {name!r}; expected one of {', '.join(SHAPES)}")
+
+
+def parse_config(values: Mapping[str, Any]) -> Config:
+    """Reads a `config.json`, and refuses one that would give wrong text."""
+    kind = values.get("model_type")
+    if kind not in MODEL_TYPES:
+        raise ValueError(f"config.json has model_type {kind!r}; this example implements {', '.join(MODEL_TYPES)}")
+
+    # transformers 4 writes rope_theta beside rope_scaling; transformers 5 puts both in rope_parameters.
+    rope = dict(values.get("rope_scaling") or values.get("rope_parameters") or {})
+    settings = {**values, **rope}
+    for name, implemented in _FIXED.items():
+        if settings.get(name) not in (None, implemented):
+            raise ValueError(f"config.json has {name} {settings[name]!r}; this example implements only {implemented}")
+    rope.pop("partial_rotary_factor", None)
+    if "original_max_position_embeddings" not in rope and rope.get("rope_type", rope.get("type")) == "yarn":
+        rope["original_max_position_embeddings"] = values.get("max_position_embeddings")
+
+    try:
+        hidden, q_heads = values["hidden_size"], values["num_attention_heads"]
+        return Config(
+            layers=values["num_hidden_layers"],
+            hidden=hidden,
+            intermediate=values["intermediate_size"],
+            q_heads=q_heads,
+            kv_heads=values.get("num_key_value_heads") or q_heads,
+            head_dim=values.get("head_dim") or hidden // q_heads,
+            vocabulary=values["vocab_size"],
+            max_length=values.get("max_position_embeddings", 2048),
+            eps=values.get("rms_norm_eps", 1e-6),
+            rope_theta=float(settings.get("rope_theta", 10000)),
+            rope_scaling=rope or None,
+            tied_embeddings=values.get("tie_word_embeddings", False),
+            qkv_bias=kind == "qwen2",
+            qk_norm=kind == "qwen3",
+            window=values.get("sliding_window", 4096) if kind == "mistral" else None,
+        )
+    except KeyError as error:
+        raise ValueError(f"config.json lacks {error}") from None

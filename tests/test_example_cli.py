@@ -1,0 +1,84 @@
+"""examples/generate.py, run as a user runs it."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+OPS = {"plan_attention", "paged_attention", "rope_append_kv", "rmsnorm", "add_rmsnorm", "silu_and_mul", "sample"}
+TOOLKIT_PROGRAMS = {"nvcc", "ptxas", "nvlink", "fatbinary", "cicc", "cudafe++"}
+
+
+def generate(*arguments, **changes):
+    """Runs the example with these changes to the environment; None removes a variable."""
+    search_path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    environment = {**os.environ, "PYTHONPATH": search_path, "WARPWAVE_BACKEND": None, **changes}
+    environment = {name: value for name, value in environment.items() if value is not None}
+    command = [sys.executable, ROOT / "examples" / "generate.py", *arguments]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=600)
+
+
+def backends_in(output):
+    return dict(re.findall(r"^  (\w+) +(.+)$", output.split("Back ends:")[1], re.MULTILINE))
+
+
+def test_with_no_gpu_it_answers_on_reference_and_says_so():
+    done = generate("What is the capital of France?", "--max-new-tokens", "12", CUDA_VISIBLE_DEVICES="")
+    assert done.returncode == 0, done.stderr
+    assert "No GPU found" in done.stdout
+    # The answer ends at the stop token, which is not printed.
+    assert "\nThe capital of France is Paris.\n\n" in done.stdout
+    assert backends_in(done.stdout) == dict.fromkeys(OPS, "reference")
+    assert re.search(r"[\d.]+ new tokens per second", done.stdout)
+
+
+def test_a_checkpoint_it_does_not_implement_is_refused_without_a_traceback(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "gpt2"}')
+    done = generate("--model", tmp_path)
+    assert done.returncode == 1
+    assert "error: config.json has model_type 'gpt2'" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def path_without_toolkit(scratch):
+    """A folder that holds nvcc may also hold the host's compiler, so the rest of it is kept as links."""
+    folders = []
+    for index, folder in enumerate(map(Path, os.get_exec_path())):
+        if (folder / "nvcc").exists():
+            programs = [program for program in folder.iterdir() if program.name not in TOOLKIT_PROGRAMS]
+            folder = scratch / f"bin{index}"
+            folder.mkdir()
+            for program in programs:
+                (folder / program.name).symlink_to(program)
+        folders.append(str(folder))
+    return os.pathsep.join(folders)
+
+
+@pytest.mark.gpu
+def test_from_an_empty_cache_with_no_toolkit_it_compiles_in_20_seconds(tmp_path):
+    path = path_without_toolkit(tmp_path)
+    assert shutil.which("nvcc", path=path) is None
+    done = generate(
+        # The kernels follow from the shape, so these are the default model's.
+        *("--random-weights", "SmolLM2-135M", "--verbose"),
+        PATH=path,
+        CUDA_HOME=None,
+        CUDA_PATH=None,
+        WARPWAVE_CUDA_COMPILER=None,
+        WARPWAVE_CACHE_DIR=str(tmp_path / "cache"),
+        WARPWAVE_STRICT="1",
+    )
+    print(done.stderr, re.sub(r"\n> .*\n.*\n", "", done.stdout))
+    assert done.returncode == 0
+    backends = backends_in(done.stdout)
+    assert backends.keys() == OPS
+    assert set(backends.values()) == {"cuda", "portable"}
+    kernels, seconds, graphs = re.search(r"(\d+) kernels compiled in ([\d.]+) s and (\d+) graphs", done.stdout).groups()
+    assert int(kernels) >= len(OPS)
+    assert int(graphs) > 0
+    assert float(seconds) <= 20
