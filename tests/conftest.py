@@ -1,4 +1,10 @@
+import os
+
 import pytest
+
+# The workers already fill the cores. Torch's threads on top, here or in a subprocess, would spin against them.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 def pytest_runtest_setup(item):

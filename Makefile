@@ -1,0 +1,36 @@
+# Each target sets up what it needs in $(VENV). ARGS goes to the example or to pytest.
+PYTHON ?= python3
+VENV ?= .venv
+# Test processes. They share one GPU's memory, so more is not better there.
+JOBS ?= 2
+
+BIN := $(VENV)/bin
+NATIVE = $(shell find portable kernels_* shim tests -name '*.cu' -o -name '*.cc' -o -name '*.c' -o -name '*.h')
+
+.PHONY: demo test lint format venv
+
+demo: $(VENV)/.installed-examples
+	$(BIN)/python examples/generate.py $(ARGS)
+
+test: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest -n $(JOBS) --dist loadgroup $(ARGS)
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	@echo clang-format --dry-run; $(BIN)/clang-format --dry-run --Werror $(NATIVE)
+	$(BIN)/mypy
+
+format: $(VENV)/.installed-dev
+	$(BIN)/ruff format
+	@echo clang-format -i; $(BIN)/clang-format -i $(NATIVE)
+
+# An empty environment, for installing a torch of your choice first. The other targets keep it.
+venv: $(BIN)/pip
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed-%: pyproject.toml setup.py | $(BIN)/pip
+	$(BIN)/python -m pip install --editable '.[$*]'
+	touch $@
