@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import logging
-import platform
 import re
 import shlex
 import tempfile
@@ -51,7 +50,8 @@ class Toolchain:
 
     @functools.cached_property
     def identity(self) -> list[object]:
-        return [run_tool([self.clang, "--version"]), self.hip_version, platform.machine(), platform.libc_ver()]
+        """The compiler with its host, the headers, and the C library that it links against."""
+        return [run_tool([self.clang, "--version"]), self.hip_version, run_tool(["getconf", "GNU_LIBC_VERSION"])]
 
 
 @functools.cache

@@ -1,0 +1,50 @@
+"""What the AITER tests share: the installed wheel, altered copies of it, and a call on the interpreted GPU."""
+
+import os
+import shutil
+
+import torch
+
+import warpwave
+from tests import interpreter
+from warpwave.backends.aiter.releases import DISTRIBUTION
+from warpwave.backends.aiter.tree import installed_tree
+from warpwave.conformance.batches import Batch
+from warpwave.conformance.harness import assert_right
+
+DECODE = Batch([(1, 37), (1, 0), (1, 300)])
+PREFILL = Batch([(1, 37), (0, 0), (140, 150)], padding=(1, 2))
+
+
+def require_tree():
+    interpreter.require_toolchain()
+    if installed_tree() is None:
+        interpreter.skip_outside_ci(f"{DISTRIBUTION} is not installed: run .ci/install-aiter")
+    return installed_tree()
+
+
+def install_copy(tree, folder, version=None, edit=None):
+    """Lays the wheel out again in `folder`, mostly as links. `edit` is a file of the tree and a change to its text."""
+    version = version or tree.version
+    info = folder / f"amd_aiter-{version}.dist-info"
+    info.mkdir(parents=True)
+    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {DISTRIBUTION}\nVersion: {version}\n")
+    for part in (tree.root / "csrc/include", tree.interfaces, tree.composable_kernel / "include", tree.fmha):
+        copy = folder / "aiter_meta" / part.relative_to(tree.root)
+        shutil.copytree(part, copy, copy_function=os.symlink)
+    if edit:
+        original, change = edit
+        text, copy = original.read_text(), folder / "aiter_meta" / original.relative_to(tree.root)
+        assert change(text) != text
+        copy.unlink()
+        copy.write_text(change(text))
+
+
+def attend(arguments, arch="gfx950", backend=None):
+    """Makes a call on the interpreted GPU and holds it to the tolerance. Returns whether AITER's kernels ran."""
+    out = torch.full_like(arguments["q"], -77.0), torch.full(arguments["q"].shape[:2], -77.0)
+    interpreter.launched.clear()
+    with interpreter.interpreted(arch):
+        warpwave.paged_attention(**arguments, out=out, backend=backend)
+    assert_right("paged_attention", arguments, out)
+    return any("paged_attention_ll4mi" in name or "FmhaBatchPrefill" in name for name in interpreter.launched)
