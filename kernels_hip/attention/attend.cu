@@ -8,10 +8,10 @@
 // has the same bits in any batch and either shape.
 //
 // Constants: T, Stored, Sink, Slope, kShape, kThreads, kHeadDim and kValueDim (both rounded up to 32), kDense,
-// kAdjusted (a soft cap, ALiBi or a mask may be given).
+// kIsLight (dense heads of at most 128), kAdjusted (a soft cap, ALiBi or a mask may be given).
 #include "kernels_hip/attention/row.h"
 
-constexpr int kRowsPerLane = tile_rows(kShape) / (kThreads / 4);
+constexpr int kRowsPerLane = kShape == kNarrow ? 1 : tile_rows(kWide) / (kThreads / 4);
 
 WARPWAVE_DEVICE void multiply_keys(KvTiles& tiles, Row (&rows)[kRowsPerLane]) {
 #pragma unroll
@@ -34,7 +34,10 @@ WARPWAVE_DEVICE void multiply_values(KvTiles& tiles, Row (&rows)[kRowsPerLane]) 
   }
 }
 
-WARPWAVE_KERNEL(attend, kThreads) {
+// Two waves on each SIMD, where their registers fit: the softmax of one then overlaps the products of the other.
+constexpr int kBlocksPerUnit = kIsLight ? 512 / kThreads : 1;
+
+WARPWAVE_KERNEL(attend, kThreads, kBlocksPerUnit) {
   // The grid is the most that the shapes allow.
   if (block_index() >= p.schedule->items[kShape]) return;
   const Item item = find_item(p, block_index());

@@ -13,12 +13,17 @@ using uint8 = unsigned char;
 #define WARPWAVE_SHARED __attribute__((shared))
 // The body reads `p` where the launch put it. As a parameter it would be copied: to scalar registers, of which there
 // are few, or to scratch if a field is chosen at run time.
-#define WARPWAVE_KERNEL(name, threads)                                                                             \
-  WARPWAVE_DEVICE void body_of_##name(const Params& p);                                                            \
-  extern "C" __attribute__((global, amdgpu_flat_work_group_size(threads, threads))) void warpwave_##name(Params) { \
-    body_of_##name(*(const Params*)__builtin_amdgcn_kernarg_segment_ptr());                                        \
-  }                                                                                                                \
+#define WARPWAVE_KERNEL(name, threads, ...)                                                    \
+  WARPWAVE_DEVICE void body_of_##name(const Params& p);                                        \
+  extern "C" __attribute__((global, amdgpu_flat_work_group_size(threads, threads),             \
+                            amdgpu_waves_per_eu(waves_per_simd(threads, ##__VA_ARGS__)))) void \
+  warpwave_##name(Params) {                                                                    \
+    body_of_##name(*(const Params*)__builtin_amdgcn_kernarg_segment_ptr());                    \
+  }                                                                                            \
   WARPWAVE_DEVICE void body_of_##name(const Params& p)
+
+/// What it takes for the four SIMDs of a compute unit to hold `blocks` at once.
+constexpr int waves_per_simd(int threads, int blocks = 1) { return (threads * blocks + 255) / 256; }
 #else
 #define WARPWAVE_DEVICE __device__ __forceinline__
 #define WARPWAVE_SHARED __shared__

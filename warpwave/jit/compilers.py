@@ -120,8 +120,15 @@ class Nvcc:
 
 
 def _hip_flags(arch: str) -> list[str]:
-    # Left to fuse as it likes, clang would round the variants of one kernel differently.
-    return ["-std=c++17", "-O3", "-ffp-contract=off", f"--offload-arch={arch}"]
+    return [
+        "-std=c++17",
+        "-O3",
+        f"--offload-arch={arch}",
+        # Left to fuse as it likes, clang would round the variants of one kernel differently.
+        "-ffp-contract=off",
+        # Clang 21 builds a returned local in place, and then stores a reference into it as half a pointer.
+        "-fno-elide-constructors",
+    ]
 
 
 class HipRtc:

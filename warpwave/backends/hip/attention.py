@@ -34,7 +34,8 @@ def _attend(call: Call, division: Division, shape: int, places: Mapping[str, par
     is_dense = all(tensor.has_aligned_rows(8) for tensor in (q, k, v)) and out.has_aligned_rows(4)
     # With larger heads, or the addresses of single elements, a wave has registers for only half the rows.
     is_light = is_dense and max(_padded_size(k), _padded_size(v)) <= 128
-    threads = 64 if shape == NARROW else 256 if is_light else 512
+    # For the same reason, a narrow block has a second wave to share loads of single elements.
+    threads = (64 if is_dense else 128) if shape == NARROW else (256 if is_light else 512)
     constants = {
         "T": q.dtype,
         "Stored": k.dtype,
@@ -45,6 +46,7 @@ def _attend(call: Call, division: Division, shape: int, places: Mapping[str, par
         "kHeadDim": _padded_size(k),
         "kValueDim": _padded_size(v),
         "kDense": is_dense,
+        "kIsLight": is_light,
         "kAdjusted": bool(call["soft_cap"] or slopes or mask),
     }
     fields = {
