@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from warpwave.call import Call, Spec
+from warpwave.errors import Declined
 from warpwave.jit.recipe import Recipe
 
 
@@ -36,4 +37,7 @@ class KernelBackend(Backend):
 
     def recipe(self, call: Call) -> Recipe:
         """The launches for a call. Raises `Declined` for a size or layout that the kernels can't take."""
-        return self.kernels[call.spec.op][0](call)
+        recipe = self.kernels[call.spec.op][0](call)
+        if call.device.vendor == "amd" and any(launch.blocks * launch.threads >= 2**32 for launch in recipe.launches):
+            raise Declined("the call needs 2**32 threads, more than one HIP launch can have")
+        return recipe
