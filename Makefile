@@ -4,6 +4,11 @@ VENV ?= .venv
 # Test processes. They share one GPU's memory, so more is not better there.
 JOBS ?= 2
 
+# Where .ci/install-amd-toolchain puts it. Without it, the tests that compile and interpret AMD code skip.
+ifneq ($(wildcard /opt/warpwave-rocm),)
+test: export ROCM_PATH ?= /opt/warpwave-rocm
+endif
+
 BIN := $(VENV)/bin
 NATIVE = $(shell find portable kernels_* shim tests -name '*.cu' -o -name '*.cc' -o -name '*.c' -o -name '*.h')
 

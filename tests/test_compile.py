@@ -1,4 +1,4 @@
-"""Every kernel compiles for every NVIDIA target, and those that speed is judged on don't spill. Needs no GPU."""
+"""Every kernel compiles for every target, and those that speed is judged on don't spill. Needs no GPU."""
 
 import os
 import re
@@ -8,12 +8,15 @@ import pytest
 import torch
 
 import warpwave
+from tests import interpreter
+from tests.interpreter.code_object import CodeObject
 from warpwave import registry
 from warpwave.bench import inputs, ours, workloads
+from warpwave.conformance.batches import Batch
 from warpwave.conformance.examples import OPS, example
-from warpwave.devices import named_device
+from warpwave.devices import AMD_ARCHS, named_device
 from warpwave.jit.sources import native_root
-from warpwave.jit.variant import compile_variant
+from warpwave.jit.variant import code_object, compile_variant
 from warpwave.ops.dispatch import dry_run
 
 ARCHS = ("sm_80", "sm_90a", "sm_100a", "sm_120")
@@ -60,6 +63,12 @@ def other_variants(device):
     return list(dict.fromkeys(found))
 
 
+def largest_hip_variants(device):
+    """The widest heads, in whole vectors and element by element, with the features that hold registers."""
+    batches = [Batch(head_dim=size, features=["mask"]) for size in (256, 255)]
+    return [x for batch in batches for x in variants_of(warpwave.paged_attention, batch.arguments(), device)]
+
+
 def compile_all(variants, device):
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         return dict(zip(variants, pool.map(lambda variant: compile_variant(variant, device), variants), strict=True))
@@ -86,12 +95,24 @@ def test_every_op_compiles(arch):
         assert variant.entry.encode() in compiled.image
 
 
-def test_the_tests_above_reach_every_kernel():
+@pytest.mark.parametrize("arch", AMD_ARCHS)
+def test_no_amd_variant_spills(arch, monkeypatch):
+    interpreter.require_toolchain()
+    monkeypatch.setenv("WARPWAVE_BACKEND", "hip")
+    device = named_device(arch)
+    for variant in {*bench_variants(device), *other_variants(device), *largest_hip_variants(device)}:
+        kernel = CodeObject(code_object(variant, device)).kernel(variant.entry)
+        assert kernel[".sgpr_spill_count"] == kernel[".vgpr_spill_count"] == 0, variant
+        # An array that is indexed at run time goes to scratch without counting as a spill.
+        assert kernel[".private_segment_fixed_size"] == 0 or variant.name == "sample", variant
+
+
+@pytest.mark.parametrize(("folder", "archs"), [("kernels_cuda", ARCHS), ("kernels_hip/attention", AMD_ARCHS)])
+def test_the_tests_above_reach_every_kernel(folder, archs, monkeypatch):
+    monkeypatch.setenv("WARPWAVE_BACKEND", "hip")
     root = native_root()
-    kernels = {
-        str(path.relative_to(root)) for name in ("portable", "kernels_cuda") for path in (root / name).rglob("*.cu")
-    }
-    devices = map(named_device, ARCHS)
+    kernels = {str(path.relative_to(root)) for name in ("portable", folder) for path in (root / name).rglob("*.cu")}
+    devices = map(named_device, archs)
     reached = {variant.source for device in devices for variant in (*bench_variants(device), *other_variants(device))}
     assert reached == kernels
 

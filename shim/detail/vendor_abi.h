@@ -1,7 +1,7 @@
 // The few vendor structs and constants that gpu_runtime.h needs.
 //
 // They are declared here so that the launcher builds on a machine with no vendor's headers.
-// tests/shim/abi_check.cc holds each one to the vendor's own declaration.
+// tests/shim/abi_check.cc and hip_abi_check.cc hold each one to the vendor's own declaration.
 #pragma once
 
 #include <cstddef>

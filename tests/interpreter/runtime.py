@@ -5,6 +5,7 @@ import ctypes
 import functools
 import math
 import os
+import platform
 import re
 import tempfile
 import threading
@@ -13,6 +14,7 @@ from ctypes import CFUNCTYPE, POINTER, c_bool, c_char_p, c_int, c_size_t, c_uint
 from pathlib import Path
 
 import pytest
+import torch
 
 from warpwave.jit import cache, rocm
 from warpwave.jit.compilers import run_tool
@@ -54,6 +56,10 @@ launched = []
 
 def why_missing():
     """Why AMD code can't be compiled and interpreted here, or None."""
+    if torch.version.hip:
+        return "this torch has loaded the real HIP runtime, which leaves no place for the interpreter"
+    if platform.machine() != "x86_64":
+        return "the interpreter needs an x86-64 host"
     if rocm.llvm_tool("llvm-objdump") and (rocm.root() / "include/hip/hip_runtime_api.h").is_file():
         return None
     return f"no AMD toolchain in {rocm.root()}: run .ci/install-amd-toolchain and set ROCM_PATH to its prefix"

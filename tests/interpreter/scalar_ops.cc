@@ -80,6 +80,8 @@ OPCODES {
   scalar("s_sext_i32_i8", [](bool&, u32 a) { return i32(i8(a)); });
   scalar("s_sext_i32_i16", [](bool&, i16 a) { return i32(a); });
   scalar("s_pack_ll_b32_b16", [](bool&, u32 a, u32 b) { return (a & 0xffff) | b << 16; });
+  scalar("s_pack_lh_b32_b16", [](bool&, u32 a, u32 b) { return (a & 0xffff) | (b & 0xffff0000); });
+  scalar("s_pack_hh_b32_b16", [](bool&, u32 a, u32 b) { return a >> 16 | (b & 0xffff0000); });
 
   scalar("s_add_u32", [](bool& scc, u32 a, u32 b) { return with_carry(scc, u64(a) + b); });
   scalar("s_addc_u32", [](bool& scc, u32 a, u32 b) { return with_carry(scc, u64(a) + b + scc); });

@@ -48,6 +48,7 @@ def span(tensor, is_writable):
         return info.address, info.address, is_writable
     reaches = [(size - 1) * stride for size, stride in zip(info.shape, info.strides, strict=True)]
     lowest, highest = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0) + 1
+    # An op may be given a dtype that it refuses, and that TensorInfo has no size for.
     itemsize = (tensor.dtype.bits + 7) // 8 if isinstance(tensor, tvm_ffi.Tensor) else info.itemsize
     return info.address + lowest * itemsize, info.address + highest * itemsize, is_writable
 

@@ -1,0 +1,65 @@
+"""What the conformance suite leaves open about the `hip` back end: how it divides work, and gfx942's own paths."""
+
+import pytest
+import torch
+
+import warpwave
+from tests import interpreter
+from warpwave.conformance.batches import FP8_DTYPES, Batch
+from warpwave.conformance.harness import assert_right, assert_same, check, plan_for, run
+from warpwave.conformance.targets import Target
+
+HIP, PAGED = Target("hip"), "paged_attention"
+SPLIT = Batch([(1, 1500), (9, 1200), (2, 5)], kv_heads=1)
+
+
+@pytest.fixture(autouse=True)
+def toolchain():
+    interpreter.require_toolchain()
+
+
+def kernels_of(work):
+    interpreter.launched.clear()
+    results = work()
+    return [name.removeprefix("warpwave_") for name in interpreter.launched], results
+
+
+def test_a_short_planned_decode_is_one_launch():
+    with interpreter.interpreted():
+        plan, rest = plan_for(HIP, {**Batch([(1, 100), (1, 7)]).arguments(), "q_indptr": None})
+        assert kernels_of(lambda: plan.run(**rest))[0] == ["attend"]
+
+
+def test_a_plan_is_made_again_for_a_workspace_too_small_for_its_splits():
+    arguments = SPLIT.arguments()
+    with interpreter.interpreted():
+        plan, rest = plan_for(HIP, arguments)
+        assert "plan" not in kernels_of(lambda: plan.run(**rest))[0]
+        size = warpwave.workspace_size(warpwave.paged_attention, **arguments, backend="hip")
+        workspace = torch.full((size // 2,), 255, dtype=torch.uint8)
+        kernels, results = kernels_of(lambda: plan.run(**rest, workspace=workspace))
+        assert kernels[0] == "plan"
+        assert_right(PAGED, arguments, results)
+        assert_same(results, run(HIP, PAGED, {**arguments, "workspace": workspace}))
+    assert (workspace[size // 16 :] != 255).any(), "half the workspace should still hold some partial states"
+
+
+def test_more_requests_than_two_rounds_of_the_search_cover():
+    lengths = [(1 + index % 3, 9) if index % 409 == 0 else (0, 0) for index in range(4200)]
+    with interpreter.interpreted():
+        check(HIP, PAGED, Batch(lengths, kv_heads=1, page_size=4, head_dim=32).arguments())
+
+
+@pytest.mark.parametrize("arch", ["gfx942", "gfx950"])
+@pytest.mark.parametrize("kv_dtype", FP8_DTYPES, ids=["e4m3", "e5m2"])
+def test_every_fp8_code_is_read_as_ocp(arch, kv_dtype):
+    """gfx942's own conversions would halve every value, and read 0x80 as NaN."""
+    arguments = Batch([(1, 1)], torch.float16, kv_dtype, kv_heads=8, group=1, head_dim=32).arguments()
+    values = torch.arange(256, dtype=torch.uint8).view(kv_dtype).view(8, 32)
+    arguments["v_cache"][int(arguments["page_table"][0, 0]), 0] = values
+    with interpreter.interpreted(arch):
+        out, _ = run(HIP, PAGED, arguments)
+    # The one key is loaded again for the rest of its step, with a weight of 0, which turns infinity to NaN.
+    is_finite = values.float().isfinite()
+    assert torch.equal(out[0].float()[is_finite], values.float()[is_finite])
+    assert not out[0][~is_finite].isfinite().any()

@@ -1,0 +1,83 @@
+"""The interpreter stops where it should, and the conformance checks under it catch planted bugs."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import warpwave
+from tests import interpreter
+from warpwave.conformance.batches import Batch
+from warpwave.conformance.harness import check
+from warpwave.conformance.targets import Target
+from warpwave.jit import launcher, sources
+
+ROOT = Path(__file__).parents[2]
+STORE = "store_vector<kDense>(p.shape.row(p.out, row),"
+BARRIER = "loader.store(tiles);\n      block_barrier();"
+
+
+@pytest.fixture
+def plant(tmp_path, monkeypatch):
+    """`plant(path, right, wrong)` makes the interpreted GPU run an edited copy of the kernels."""
+    interpreter.require_toolchain()
+    for folder in ("portable", "kernels_hip"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+
+    def edit(path, right, wrong):
+        text = (tmp_path / path).read_text()
+        assert right in text
+        (tmp_path / path).write_text(text.replace(right, wrong))
+
+    with interpreter.interpreted():
+        monkeypatch.setattr(launcher.launcher_for("amd"), "_kernels", {})
+        monkeypatch.setattr(sources, "native_root", lambda: tmp_path)
+        yield edit
+
+
+@pytest.mark.parametrize(
+    ("statement", "fault"),
+    [
+        ('asm volatile("s_sleep 1");', "unknown opcode, in `s_sleep 1`"),
+        ('asm volatile("v_add_u32_e64 v0, v0, v0 clamp");', "unknown modifier clamp"),
+        ("p.out.data[0] = p.x.data[p.width];", "read of 4 bytes at .*outside the buffers passed"),
+        ("p.out.data[-1] = 0;", "write of 4 bytes at .*outside the outputs passed"),
+        ("p.x.data[0] = 0;", "write of 4 bytes at .*outside the outputs passed"),
+        ("WARPWAVE_SHARED volatile float few[2]; few[p.width] = 0;", "an access outside LDS"),
+    ],
+    ids=["opcode", "modifier", "read_past_the_end", "write_before_the_start", "write_to_an_input", "lds"],
+)
+def test_a_launch_stops(plant, statement, fault):
+    plant("portable/scale.cu", STORE, statement + STORE)
+    # With memory on both sides, only the interpreter can tell.
+    x, out = torch.ones(2, 24)[:, 8:16]
+    with pytest.raises(RuntimeError, match=f"warpwave_scale: .*{fault}"):
+        warpwave.scale(x, 2.0, out=out, backend="portable")
+
+
+@pytest.mark.parametrize(
+    ("path", "right", "wrong"),
+    [
+        ("primitives/mfma.h", "bit_cast<Halves>(a), bit_cast<Halves>(b)", "bit_cast<Halves>(b), bit_cast<Halves>(a)"),
+        ("attention/row.h", "&low = scores[0], &high = scores[1]", "&low = scores[1], &high = scores[0]"),
+        ("attention/attend.cu", BARRIER, "loader.store(tiles);"),
+    ],
+    ids=["swapped_mfma_operands", "wrong_lane_layout", "missing_barrier"],
+)
+def test_a_planted_bug_in_attention_fails_conformance(plant, path, right, wrong):
+    plant(f"kernels_hip/{path}", right, wrong)
+    with pytest.raises(AssertionError, match="elements are wrong"):
+        check(Target("hip"), "paged_attention", Batch([(40, 70)], kv_heads=1).arguments())
+
+
+@pytest.mark.parametrize(("ci", "outcome"), [("", "1 skipped"), ("true", "1 error")])
+def test_a_missing_toolchain_is_a_stated_skip_but_fails_ci(monkeypatch, tmp_path, ci, outcome):
+    monkeypatch.setenv("ROCM_PATH", str(tmp_path))
+    monkeypatch.setenv("CI", ci)
+    test = f"{__file__}::test_a_launch_stops[opcode]"
+    printed = subprocess.run([sys.executable, "-m", "pytest", "-rs", test], capture_output=True, text=True).stdout
+    assert outcome in printed
+    assert interpreter.why_missing() in printed
