@@ -1,6 +1,9 @@
 """Which back end serves a call, and why the others declined."""
 
 import functools
+import itertools
+import sys
+import traceback
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -61,6 +64,8 @@ def backends() -> dict[str, Backend]:
                 raise TypeError(f"{entry.value} is not a subclass of warpwave.Backend")
             if backend.name in found:
                 raise ValueError(f"the name {backend.name!r} is taken")
+            if not isinstance(backend.priority, int):
+                raise TypeError(f"its priority is {backend.priority!r}, not an int")
         except Exception as error:  # A broken plug-in must not take the other back ends with it.
             backend = _Unloadable(entry.name, error)
             warnings.warn(f"warpwave: the back end {entry.name} {backend.reason}", stacklevel=1)
@@ -122,6 +127,12 @@ def explain(spec: Spec, call: Call | None, requested: str | None) -> Explanation
     return Explanation(spec.op, spec.device.arch, chosen, reasons)
 
 
+def _depth_of_caller() -> int:
+    """The `stacklevel` at which a warning from the calling function points at the user's own line."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    return 1 + sum(1 for _ in itertools.takewhile(lambda name: name.startswith("warpwave."), modules))
+
+
 _warned: set[Spec] = set()
 
 
@@ -135,6 +146,6 @@ def choose(spec: Spec, call: Call | None, requested: str | None) -> Choice:
         if _is_fallback(answer.backend, spec, requested) and spec not in _warned:
             _warned.add(spec)
             message = f"{spec.op} on {spec.device.arch} falls to the slow reference back end ({'; '.join(reasons)})"
-            warnings.warn(message, FallbackWarning, stacklevel=5)
+            warnings.warn(message, FallbackWarning, stacklevel=_depth_of_caller())
         return answer
     raise NoBackendError(f"{spec.op}: no back end serves this call on {spec.device.arch} ({'; '.join(reasons)})")

@@ -219,6 +219,15 @@ inline void encode_tensor_map([[maybe_unused]] void* map, [[maybe_unused]] void*
 #else
   // The runtime has no form of this call, so both flavours ask the driver.
   static const Symbol encode(open_library("libcuda.so.1"), "cuTensorMapEncodeTiled");
+#if defined(WARPWAVE_CUDA_RUNTIME)
+  // The driver wants a context, which the runtime gives a new thread only when it sets its device.
+  static const Symbol current_context(open_library("libcuda.so.1"), "cuCtxGetCurrent");
+  if (void* context = nullptr; current_context.call(&context) != 0 || !context) {
+    int device = 0;
+    checked(Symbol(runtime_library, "cudaGetDevice"), &device);
+    checked(Symbol(runtime_library, "cudaSetDevice"), device);
+  }
+#endif
   const int type = shape.element_bytes == 1   ? vendor::kTensorMapUint8
                    : shape.element_bytes == 2 ? vendor::kTensorMapUint16
                                               : vendor::kTensorMapUint32;

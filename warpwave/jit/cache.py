@@ -35,6 +35,9 @@ def read(path: Path) -> bytes | None:
 
 
 def _write(path: Path, built: bytes) -> None:
+    # The caller holds the entry's lock, so any other partial file is that of a killed writer.
+    for abandoned in path.parent.glob(f"{path.name}*.partial"):
+        abandoned.unlink(missing_ok=True)
     descriptor, partial = tempfile.mkstemp(dir=path.parent, prefix=path.name, suffix=".partial")
     with os.fdopen(descriptor, "wb") as file:
         file.write(built + hashlib.sha256(built).digest())
