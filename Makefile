@@ -6,19 +6,23 @@ JOBS ?= 2
 
 # Where .ci/install-amd-toolchain puts it. Without it, the tests that compile and interpret AMD code skip.
 ifneq ($(wildcard /opt/warpwave-rocm),)
-test: export ROCM_PATH ?= /opt/warpwave-rocm
+test test-interpreted: export ROCM_PATH ?= /opt/warpwave-rocm
 endif
 
 BIN := $(VENV)/bin
 NATIVE = $(shell find portable kernels_* shim tests -name '*.cu' -o -name '*.cc' -o -name '*.c' -o -name '*.h')
 
-.PHONY: demo test lint format venv
+.PHONY: demo test test-interpreted lint format venv
 
 demo: $(VENV)/.installed-examples
 	$(BIN)/python examples/generate.py $(ARGS)
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -n $(JOBS) --dist loadgroup $(ARGS)
+
+# The conformance suite on the AMD back ends, with an interpreter in place of the GPU.
+test-interpreted: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest -n $(JOBS) -p tests.interpreter.conformance warpwave/conformance $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check
