@@ -12,24 +12,26 @@ from warpwave.backends.aiter.variants import SAMPLES
 
 ROOT = Path(__file__).parents[2]
 PIN = f"{DISTRIBUTION}=={DEPLOYED.version}"
+DOCUMENTS = ["README.md", "CLAUDE.md", "docs/aiter.md"]
+WORKFLOW = ".github/workflows/aiter.yml"
 
 
 def read(name):
     return (ROOT / name).read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("name", ["pyproject.toml", "docs/aiter.md", ".github/workflows/aiter.yml"])
+@pytest.mark.parametrize("name", [*DOCUMENTS, "pyproject.toml", WORKFLOW])
 def test_a_requirement_is_the_pin_for_deployments(name):
     assert set(re.findall(rf"{DISTRIBUTION} ?[=<>~!]+ ?[\w.]*\w", read(name))) == {PIN}
 
 
-@pytest.mark.parametrize("name", ["docs/aiter.md"])
+@pytest.mark.parametrize("name", DOCUMENTS)
 def test_a_document_names_both_releases_and_no_other(name):
     paragraphs = [text for text in re.split(r"\n\n|\n(?=- )", read(name)) if "aiter" in (name + text).lower()]
     assert set(re.findall(r"(?<![\w.])0\.1\.\d+(?:\.(?:post|dev)\d+)*", "\n".join(paragraphs))) == set(RELEASES)
 
 
-@pytest.mark.parametrize("name", ["docs/aiter.md", ".github/workflows/aiter.yml"])
+@pytest.mark.parametrize("name", ["docs/aiter.md", WORKFLOW])
 def test_the_install_command_names_the_index(name):
     assert f"{PIN} --extra-index-url {DEPLOYED.index}" in read(name)
 
