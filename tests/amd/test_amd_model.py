@@ -12,6 +12,7 @@ from prompts import random_tokens
 from runner import Chunk, Runner
 
 from tests import interpreter
+from tests.aiter.support import require_tree
 
 CONFIG = dataclasses.replace(
     SHAPES["Llama-3-8B"], layers=2, hidden=256, intermediate=512, q_heads=8, kv_heads=2, vocabulary=500, max_length=320
@@ -48,6 +49,8 @@ def logits_by_step(weights, dtype, device=contextlib.nullcontext):
 def test_two_layers_match_reference(monkeypatch, attention):
     """Against `reference` in float32, the error is at most twice that of `reference` in bfloat16."""
     interpreter.require_toolchain()
+    if attention == "aiter":
+        require_tree()
     weights = checkpoint.random_weights(CONFIG, torch.device("cpu"), torch.bfloat16)
     (exact, _), (rounded, _) = (logits_by_step(weights, dtype) for dtype in (torch.float32, torch.bfloat16))
     monkeypatch.setenv("WARPWAVE_STRICT", "1")
