@@ -122,8 +122,14 @@ def test_hiprtc_is_the_default_and_its_kernels_are_right_and_do_not_spill(real_l
     assert re.search(
         r"\b\d\d passed, \d+ deselected", python(*SMOKE, libraries=libraries, WARPWAVE_HIP_COMPILER="hiprtc")
     )
-    spills = "tests/test_compile.py::test_no_amd_variant_spills[gfx950]"
-    assert "1 passed" in python("-m", "pytest", spills, libraries=libraries, WARPWAVE_HIP_COMPILER="hiprtc")
+    others = ["tests/test_compile.py::test_no_amd_variant_spills[gfx950]", f"{__file__}::test_a_zero_keeps_its_sign"]
+    assert "2 passed" in python("-m", "pytest", *others, libraries=libraries, WARPWAVE_HIP_COMPILER="hiprtc")
+
+
+def test_a_zero_keeps_its_sign(toolchain):
+    """A product rounded to float16 may be compiled as a multiply-add of +0."""
+    with interpreter.interpreted():
+        assert warpwave.scale(torch.zeros(77, dtype=torch.float16), -1.0, backend="portable").signbit().all()
 
 
 def test_every_kernel_is_right_on_gfx942(toolchain):

@@ -34,6 +34,32 @@ class Compiler(Protocol):
     def compile(self, source: str, headers: Mapping[str, str], arch: str) -> Compiled: ...
 
 
+def _compile_in_process(
+    module: Any, prefix: str, source: str, headers: Mapping[str, str], flags: list[str], product: str
+) -> tuple[bytes, str]:
+    """The product and the log of NVRTC or hipRTC, whose functions differ in little but their prefix."""
+
+    def call(name: str, *arguments: Any) -> Any:
+        return getattr(module, prefix + name)(*arguments)
+
+    def fetch(what: str) -> bytes:
+        _, size = call(f"Get{what}Size", program)
+        buffer = bytearray(size)
+        call(f"Get{what}", program, buffer)
+        return bytes(buffer)
+
+    texts, names = [text.encode() for text in headers.values()], [name.encode() for name in headers]
+    _, program = call("CreateProgram", source.encode(), _MAIN.encode(), len(names), texts, names)
+    try:
+        (status,) = call("CompileProgram", program, len(flags), [flag.encode() for flag in flags])
+        log = fetch("ProgramLog").rstrip(b"\0").decode(errors="replace")
+        if status != 0:
+            raise CompileError(log or status.name)
+        return fetch(product), log
+    finally:
+        call("DestroyProgram", program.createRef() if prefix == "hiprtc" else program)
+
+
 class Nvrtc:
     """NVIDIA's in-process compiler, which CUDA builds of torch bring along."""
 
@@ -73,24 +99,7 @@ class Nvrtc:
         return Compiled(*self._run(source, headers, self.flags(arch), "CUBIN"))
 
     def _run(self, source: str, headers: Mapping[str, str], flags: list[str], product: str) -> tuple[bytes, str]:
-        nvrtc = self._nvrtc
-        texts, names = [text.encode() for text in headers.values()], [name.encode() for name in headers]
-        _, program = nvrtc.nvrtcCreateProgram(source.encode(), _MAIN.encode(), len(names), texts, names)
-
-        def fetch(what: str) -> bytes:
-            _, size = getattr(nvrtc, f"nvrtcGet{what}Size")(program)
-            buffer = bytearray(size)
-            getattr(nvrtc, f"nvrtcGet{what}")(program, buffer)
-            return bytes(buffer)
-
-        try:
-            (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), [flag.encode() for flag in flags])
-            log = fetch("ProgramLog").rstrip(b"\0").decode(errors="replace")
-            if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
-                raise CompileError(log or status.name)
-            return fetch(product), log
-        finally:
-            nvrtc.nvrtcDestroyProgram(program)
+        return _compile_in_process(self._nvrtc, "nvrtc", source, headers, flags, product)
 
 
 class Nvcc:
@@ -126,6 +135,8 @@ def _hip_flags(arch: str) -> list[str]:
         f"--offload-arch={arch}",
         # Left to fuse as it likes, clang would round the variants of one kernel differently.
         "-ffp-contract=off",
+        # It would also merge some products with their rounding to float16, which loses the sign of a zero.
+        *("-Xclang", "-target-feature", "-Xclang", "-fma-mix-insts"),
         # Clang 21 builds a returned local in place, and then stores a reference into it as half a pointer.
         "-fno-elide-constructors",
     ]
@@ -134,12 +145,16 @@ def _hip_flags(arch: str) -> list[str]:
 class HipRtc:
     """ROCm's in-process compiler, through hip-python."""
 
+    @staticmethod
+    def _module() -> Any:
+        from hip import hiprtc
+
+        return hiprtc
+
     @functools.cached_property
     def why_missing(self) -> str | None:
         try:
-            from hip import hiprtc
-
-            hiprtc.hiprtcVersion()
+            self._module().hiprtcVersion()
         except (ImportError, RuntimeError) as error:
             return str(error)
         return None
@@ -148,7 +163,7 @@ class HipRtc:
     def _version(self) -> str:
         # hiprtcVersion is the same in every release, but a code object names the compiler that made it.
         probe = self.compile('extern "C" __global__ void probe() {}', {}, "gfx942").image
-        return f"hiprtc {b' '.join(re.findall(rb'clang version [ -~]*', probe)).decode()}"
+        return b" ".join([b"hiprtc", *re.findall(rb"clang version [ -~]*", probe)]).decode()
 
     def version(self) -> str:
         return self._version
@@ -159,26 +174,7 @@ class HipRtc:
     def compile(self, source: str, headers: Mapping[str, str], arch: str) -> Compiled:
         if self.why_missing:
             raise CompileError(f"hipRTC did not load. Install warpwave[hip]. The loader said: {self.why_missing}")
-        from hip import hiprtc
-
-        texts, names = [text.encode() for text in headers.values()], [name.encode() for name in headers]
-        _, program = hiprtc.hiprtcCreateProgram(source.encode(), _MAIN.encode(), len(names), texts, names)
-
-        def fetch(what: str) -> bytes:
-            _, size = getattr(hiprtc, f"hiprtcGet{what}Size")(program)
-            buffer = bytearray(size)
-            getattr(hiprtc, f"hiprtcGet{what}")(program, buffer)
-            return bytes(buffer)
-
-        try:
-            flags = [flag.encode() for flag in self.flags(arch)]
-            (status,) = hiprtc.hiprtcCompileProgram(program, len(flags), flags)
-            log = fetch("ProgramLog").rstrip(b"\0").decode(errors="replace")
-            if status != hiprtc.hiprtcResult.HIPRTC_SUCCESS:
-                raise CompileError(log or status.name)
-            return Compiled(fetch("Code"), log)
-        finally:
-            hiprtc.hiprtcDestroyProgram(program.createRef())
+        return Compiled(*_compile_in_process(self._module(), "hiprtc", source, headers, self.flags(arch), "Code"))
 
 
 class Clang:
