@@ -308,7 +308,7 @@ def choices(mock, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(dispatch, "device_at", lambda place: HOPPER)
     monkeypatch.setattr(dispatch, "launcher_for", lambda vendor: mock.launcher)
-    monkeypatch.setattr(registry, "choose", lambda spec, *rest: asked.append(spec.op) or choose(spec, *rest))
+    monkeypatch.setattr(registry, "choose", lambda spec, *a, **k: asked.append(spec.op) or choose(spec, *a, **k))
     dispatch.forget_recipes()
     yield asked
     dispatch.forget_recipes()

@@ -8,7 +8,7 @@ import torch
 
 import warpwave
 from warpwave import FallbackWarning, NoBackendError, explain, registry
-from warpwave.devices import named_device
+from warpwave.devices import AMD_ARCHS, named_device
 from warpwave.ops import dispatch
 
 pytestmark = pytest.mark.filterwarnings("error::warpwave.FallbackWarning")
@@ -46,6 +46,12 @@ def test_no_op_falls_to_reference_on_a_supported_gpu(arch):
     assert chosen == {op: "cuda" if "attention" in op else "portable" for op in dispatch.OPS}
 
 
+@pytest.mark.parametrize("arch", AMD_ARCHS)
+def test_no_op_falls_to_reference_on_a_supported_amd_gpu_even_without_aiter(arch):
+    for op in dispatch.OPS:
+        assert explain(op, arch=arch).reasons["hip" if "attention" in op else "portable"] is None
+
+
 def test_the_cpu_is_served_by_reference_with_no_warning_even_when_strict(monkeypatch):
     monkeypatch.setenv("WARPWAVE_STRICT", "1")
     assert {explain(op, arch="cpu").backend for op in dispatch.OPS} == {"reference"}
@@ -55,8 +61,10 @@ def test_the_cpu_is_served_by_reference_with_no_warning_even_when_strict(monkeyp
 def test_explain_gives_each_back_ends_answer_in_order():
     found = explain("rmsnorm", arch="sm_90")
     assert (found.op, found.arch, found.backend) == ("rmsnorm", "sm_90a", "portable")
-    assert list(found.reasons.items()) == [("cuda", "has no rmsnorm"), ("portable", None), ("reference", None)]
-    assert str(found) == "rmsnorm on sm_90a: portable\n  cuda: has no rmsnorm\n  portable: yes\n  reference: yes"
+    declined = [(name, "has no rmsnorm") for name in ("aiter", "cuda", "hip")]
+    assert list(found.reasons.items()) == [*declined, ("portable", None), ("reference", None)]
+    assert str(found).splitlines()[:2] == ["rmsnorm on sm_90a: portable", "  aiter: has no rmsnorm"]
+    assert str(found).endswith("\n  hip: has no rmsnorm\n  portable: yes\n  reference: yes")
     assert explain(warpwave.rmsnorm, arch="sm_90a") == found
 
 
@@ -112,14 +120,14 @@ def test_a_named_back_end_is_the_only_one_asked():
 @pytest.mark.parametrize("x", [X, X[:0]], ids=["rows", "no rows"])
 @pytest.mark.parametrize(("backend", "error"), [("triton", ValueError), (3, TypeError)])
 def test_an_unknown_back_end_is_refused(x, backend, error):
-    with pytest.raises(error, match="scale: backend is .*; expected one of cuda, portable, reference"):
+    with pytest.raises(error, match="scale: backend is .*; expected one of aiter, cuda, hip, portable, reference"):
         warpwave.scale(x, 2.0, backend=backend)
 
 
 def test_the_environment_puts_back_ends_first_and_the_call_overrides_it(monkeypatch):
     monkeypatch.setenv("WARPWAVE_BACKEND", "cuda, reference")
     found = explain("rmsnorm", arch="sm_90a")
-    assert (found.backend, list(found.reasons)) == ("reference", ["cuda", "reference", "portable"])
+    assert (found.backend, list(found.reasons)) == ("reference", ["cuda", "reference", "aiter", "hip", "portable"])
     assert explain("rmsnorm", arch="sm_90a", backend="portable").backend == "portable"
 
 
@@ -136,7 +144,7 @@ def test_falling_to_reference_warns_once_for_each_kind_of_call(old_gpu):
         for x in (X, X, X[:1], X.half()):
             assert warpwave.scale(x, 2.0).equal(2 * x)
     assert [(warning.category, warning.filename) for warning in caught] == [(FallbackWarning, __file__)] * 2
-    assert "portable: needs an NVIDIA GPU from sm_80 on, not sm_75" in str(caught[0].message)
+    assert "portable: needs an NVIDIA GPU from sm_80 on, or gfx942 or gfx950, not sm_75" in str(caught[0].message)
 
 
 def test_strict_makes_the_fall_an_error_before_anything_is_written(monkeypatch, old_gpu):
