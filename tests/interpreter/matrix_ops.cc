@@ -4,8 +4,8 @@
 // lane 16 * (k / n) + j, and D[i][j] is register i % 4 of lane 16 * (i / 4) + j.
 //
 // For K = 16, that is what AMD's Matrix Instruction Calculator prints for CDNA3. For K = 32, it is what Composable
-// Kernel declares (WarpGemmAttributeMfmaImplBf16Bf16F32M16N16K32), and AITER's decode kernel gives right results only
-// if it holds.
+// Kernel declares (WarpGemmAttributeMfmaImplBf16Bf16F32M16N16K32), and what AITER's decode kernel is written for:
+// tests/aiter runs that kernel here.
 #include "machine.h"
 
 namespace {
