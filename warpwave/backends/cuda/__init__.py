@@ -1,20 +1,19 @@
 """The host halves of the kernels in `kernels_cuda/`."""
 
+from warpwave.backends.attention_call import FEATURES
 from warpwave.backends.base import KernelBackend
 from warpwave.backends.cuda import attention, attention_plan
 from warpwave.call import Spec
 from warpwave.tensors import HALF_FLOATS
-
-_ATTENTION = ("page_indptr", "window", "batch_invariant", "soft_cap", "sinks", "alibi_slopes", "mask", "fp8_kv", "lse")
 
 
 class CudaBackend(KernelBackend):
     name = "cuda"
     priority = 20
     kernels = {
-        "plan_attention": (attention_plan.plan, _ATTENTION),
-        "paged_attention": (attention.attention, _ATTENTION),
-        "ragged_attention": (attention.attention, _ATTENTION),
+        "plan_attention": (attention_plan.plan, FEATURES),
+        "paged_attention": (attention.attention, FEATURES),
+        "ragged_attention": (attention.attention, FEATURES),
     }
 
     def decline(self, spec: Spec) -> str | None:

@@ -1,7 +1,8 @@
 """The recipe for paged and ragged attention: a plan if there is none, tiles, streaming, and the merge."""
 
+from warpwave.backends.attention_call import Batch, window_fields
 from warpwave.backends.cuda import attention_tiles as tiles
-from warpwave.backends.cuda.attention_plan import WARP_ROWS, Batch, plan_launch, window_fields
+from warpwave.backends.cuda.attention_plan import WARP_ROWS, plan_launch, schedule_bytes
 from warpwave.backends.cuda.attention_scratch import Scratch, most_split_tile_blocks
 from warpwave.backends.sizes import ceil_div
 from warpwave.call import Call
@@ -78,7 +79,7 @@ def attention(call: Call) -> Recipe:
         stream = tiles.stream_kernel(k, v, device)
 
     block_rows = min(most_rows, WARP_ROWS)
-    scratch = Scratch(0 if schedule else batch.schedule_bytes, block_rows, v.shape[-1], call["workspace"])
+    scratch = Scratch(0 if schedule else schedule_bytes(batch), block_rows, v.shape[-1], call["workspace"])
     most_slices = max(device.multiprocessors * stream.constants["kWarps"] // batch.kv_heads, 1) if stream else 0
     most_tile_blocks = most_split_tile_blocks(batch, device.multiprocessors) if tile and not is_invariant else 0
     slices, stream_blocks, tile_blocks = _fit_splits(scratch, most_slices, batch.kv_heads, most_tile_blocks)

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from warpwave.backends.cuda.attention_plan import COST_KEYS, TILE_ROWS, WARP_ROWS, Batch
-from warpwave.backends.sizes import ceil_div, round_up
+from warpwave.backends.attention_call import Batch, place_pieces, workspace_bytes
+from warpwave.backends.cuda.attention_plan import COST_KEYS, TILE_ROWS, WARP_ROWS
+from warpwave.backends.sizes import ceil_div
 from warpwave.jit import params
 from warpwave.tensors import TensorInfo
 
-_ALIGNMENT = 16
 _PARTIAL_INFO_BYTES = 32
 # As in kernels_cuda/attention/plan.cu: the most items per multiprocessor that splitting aims for.
 _MOST_ROUNDS = 4
@@ -40,8 +40,7 @@ class Scratch:
         }
 
     def bytes_for(self, blocks: int) -> int:
-        """With room to align a workspace that starts anywhere."""
-        return sum(round_up(size, _ALIGNMENT) for size in self._sizes(blocks).values()) + _ALIGNMENT
+        return workspace_bytes(self._sizes(blocks))
 
     def fits(self, blocks: int) -> bool:
         return self.workspace is None or self.bytes_for(blocks) <= self.workspace.numel
@@ -49,10 +48,4 @@ class Scratch:
     def place(self, blocks: int) -> tuple[dict[str, params.Field], int]:
         """The address of each piece, and the bytes that the launcher must allocate."""
         # A workspace too small for even the schedule is passed over.
-        workspace = self.workspace if self.fits(blocks) else None
-        offset = -workspace.address % _ALIGNMENT if workspace else 0
-        fields = {}
-        for name, size in self._sizes(blocks).items():
-            fields[name] = params.pointer(workspace, offset) if workspace else params.scratch_pointer(offset)
-            offset += round_up(size, _ALIGNMENT)
-        return fields, 0 if workspace else offset
+        return place_pieces(self._sizes(blocks), self.workspace if self.fits(blocks) else None)
