@@ -4,7 +4,7 @@
 // too wide for that has kHeld = 0, and is read again for each pass.
 //
 // Constants: T, Weight, kRank (leading dimensions), kThreads, kTeam, kVector (elements), kHeld,
-// kDense, kAdd, kCentre (LayerNorm), kBias.
+// kHoldsWeights, kDense, kAdd, kCentre (LayerNorm), kBias.
 #include "portable/primitives/reduce.h"
 #include "portable/primitives/views.h"
 
@@ -57,7 +57,7 @@ WARPWAVE_KERNEL(norm, kThreads) {
   if constexpr (kHeld > 0) {
     for_each_vector(width, [&](int index, int column) {
       held[index] = load_input(column);
-      held_weights[index] = load_weights(p.weight, column);
+      if (kHoldsWeights) held_weights[index] = load_weights(p.weight, column);
     });
   }
   const auto input = [&](int index, int column) { return kHeld > 0 ? held[index] : load_input(column); };
@@ -85,7 +85,7 @@ WARPWAVE_KERNEL(norm, kThreads) {
 
   for_each_vector(width, [&](int index, int column) {
     const Elements x = input(index, column);
-    const auto weight = kHeld > 0 ? held_weights[index] : load_weights(p.weight, column);
+    const auto weight = kHeld > 0 && kHoldsWeights ? held_weights[index] : load_weights(p.weight, column);
     const auto bias = kBias ? load_weights(p.bias, column) : Vector<Weight, kVector>{};
     if constexpr (kAdd) store(p.residual_out, column, x);
     store(p.out, column, make_vector<T, kVector>([&](int i) {

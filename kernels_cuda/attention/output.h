@@ -20,7 +20,7 @@ template <int kTiles>
 WARPWAVE_DEVICE void write_final(const Params& p, const WarpWork& work, const Softmax& softmax,
                                  const float (&output)[kTiles][4]) {
 #pragma unroll
-  for (int r = 0; r < 2; ++r) {
+  for (int r = 0; r < kHalves; ++r) {
     const RowPlace place = place_row(work.q_start, work.kv_head, work.row(r));
     const Softmax::Total total = softmax.total(r);
     const bool is_live = work.is_live(r);
@@ -44,36 +44,33 @@ WARPWAVE_DEVICE void write_final(const Params& p, const WarpWork& work, const So
   }
 }
 
-/// The block of scratch that holds one part.
-WARPWAVE_DEVICE int block_of(const Params& p, const PartialInfo& info, int part) {
-  return part == 0 ? info.first_block : info.next_block + (part - 1) * p.kv_heads;
-}
-
 /// Which part of its rows' keys a warp has, and where the parts go.
 struct Split {
-  int part, parts, first_block, next_block;
+  int part, parts, first_block;
 };
+
+WARPWAVE_DEVICE MergeJob merge_job(const WarpWork& work, const Split& split, int share, int shares) {
+  return {work.q_start, work.first_row, work.rows(), work.kv_head, split.first_block, split.parts, share, shares};
+}
 
 template <int kTiles>
 WARPWAVE_DEVICE void write_rows(const Params& p, const WarpWork& work, const Split& split, const Softmax& softmax,
                                 const float (&output)[kTiles][4]) {
   if (split.parts == 1) return write_final(p, work, softmax, output);
-  const PartialInfo info = {work.q_start, work.first_row, work.rows(),       work.kv_head,
-                            split.part,   split.parts,    split.first_block, split.next_block};
-  const int block = block_of(p, info, split.part);
-  if (lane_index() == 0) p.partial_infos[block] = info;
+  const Partials partials(p, split.first_block, split.parts);
 #pragma unroll
-  for (int r = 0; r < 2; ++r) {
+  for (int r = 0; r < kHalves; ++r) {
     const Softmax::Total total = softmax.total(r);
     if (!work.is_live(r)) continue;
-    const int64 row = int64(block) * p.block_rows + lane_index() / 4 + 8 * r;
-    if (lane_index() % 4 == 0) p.partial_lses[row] = total.lse;
+    const int row = lane_index() / 4 + 8 * r;
+    if (lane_index() % 4 == 0) *partials.lse(split.part, row) = total.lse;
     const float factor = kFp8 ? total.factor * p.v_scale[work.kv_head] : total.factor;
 #pragma unroll
     for (int i = 0; i < 2 * kValueSteps; ++i) {
       const int column = pair_column(i / 2, i % 2);
       if (kValueDim % 16 != 0 && column >= kValueDim) continue;
-      *reinterpret_cast<float2*>(p.partial_outputs + row * kValueDim + column) = output_pair(output, r, i / 2, i % 2, factor);
+      *reinterpret_cast<float2*>(partials.output(split.part, row, column)) =
+          output_pair(output, r, i / 2, i % 2, factor);
     }
   }
 }

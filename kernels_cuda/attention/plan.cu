@@ -103,15 +103,18 @@ WARPWAVE_DEVICE void list_streamed(const Params& p, int64& tile_cost) {
     const Tiles tiles = tiles_of(p, request);
     const bool is_listed = request.q_len > 0 && tiles.count == 0;
     const Window window = {p.window_left, p.window_right};
-    // One strip more pays for starting a request, and gives one with no keys an owner.
-    request.work = is_listed ? runs_in(visible_keys(request.q_len, request.kv_len, 0, request.q_len - 1, window), kStripKeys) + 1 : 0;
+    request.work =
+        is_listed ? runs_in(visible_keys(request.q_len, request.kv_len, 0, request.q_len - 1, window), kStripKeys) +
+                        kStartStrips
+                  : 0;
     const auto before = scan_block<4>(
         {is_listed, request.work, int64(request.q_len) * request.kv_len, int64(tiles.count) * tiles.cost}, total);
     request.work_end = before.value[kStrips] + request.work;
     request.mask_start = before.value[kMaskEntries];
     if (is_listed) list[before.value[kEntries]] = request;
   }
-  for (int i = total.value[kEntries] + threadIdx.x; i < p.requests; i += kThreads) list[i].work_end = total.value[kStrips];
+  for (int i = total.value[kEntries] + threadIdx.x; i < p.requests; i += kThreads)
+    list[i].work_end = total.value[kStrips];
   if (threadIdx.x == 0) p.schedule->strips = total.value[kStrips];
   tile_cost = total.value[kCost] * p.kv_heads;
 }
@@ -129,19 +132,22 @@ WARPWAVE_DEVICE void list_tiled(const Params& p, int64 tile_cost) {
     for (int base = 0; base < p.requests; base += kThreads) {
       Request request = read_request(p, base + threadIdx.x);
       const Tiles tiles = tiles_of(p, request);
-      request.parts = p.batch_invariant ? 1 : clamp<int64>(tiles.cost * wanted_items / tile_cost, 1, (tiles.cost - 1) / 2);
+      request.parts =
+          p.batch_invariant ? 1 : clamp<int64>(tiles.cost * wanted_items / tile_cost, 1, (tiles.cost - 1) / 2);
       const bool is_heavy = tiles.cost / request.parts > fair_share / 8;
       const bool is_listed = tiles.count > 0 && is_heavy == (pass == 0);
       request.work = is_listed ? int64(tiles.count) * request.parts : 0;
       const auto before = scan_block<4>(
-          {is_listed, request.work, int64(request.q_len) * request.kv_len, request.parts > 1 ? request.work : 0}, total);
+          {is_listed, request.work, int64(request.q_len) * request.kv_len, request.parts > 1 ? request.work : 0},
+          total);
       request.work_end = before.value[kItems] + request.work;
       request.mask_start = before.value[kMaskEntries];
       request.first_part = before.value[kParts];
       if (is_listed) list[before.value[kEntries]] = request;
     }
   }
-  for (int i = total.value[kEntries] + threadIdx.x; i < p.requests; i += kThreads) list[i].work_end = total.value[kItems];
+  for (int i = total.value[kEntries] + threadIdx.x; i < p.requests; i += kThreads)
+    list[i].work_end = total.value[kItems];
   if (threadIdx.x != 0) return;
   p.schedule->items = total.value[kItems];
   p.schedule->split_parts = total.value[kParts];
@@ -149,7 +155,8 @@ WARPWAVE_DEVICE void list_tiled(const Params& p, int64 tile_cost) {
 }
 
 WARPWAVE_KERNEL(plan, kThreads) {
-  wait_for_prior_kernel();
+  // No early start for the next kernel, which may read the schedule before it waits.
+  join_prior_kernel();
   const int first = first_token(p, 0), end = first_token(p, p.requests);
   int64 tile_cost;
   list_streamed(p, tile_cost);
@@ -157,8 +164,10 @@ WARPWAVE_KERNEL(plan, kThreads) {
   copy_indices(p.kv_lens, p.kv_lens_copy, p.requests);
   copy_indices(p.q_indptr, p.q_indptr_copy, p.requests + 1);
   copy_indices(p.kv_indptr, p.kv_indptr_copy, p.requests + 1);
-  if (threadIdx.x != 0) return;
-  p.schedule->first_token = first;
-  p.schedule->end_token = larger(first, end);
-  if (p.next_item) *p.next_item = 0;
+  if (threadIdx.x == 0) {
+    p.schedule->first_token = first;
+    p.schedule->end_token = larger(first, end);
+    if (p.next_item) *p.next_item = 0;
+  }
+  __threadfence();
 }

@@ -1,7 +1,8 @@
 // The parameters that the attention kernels share, and how they divide the GPU and the scratch.
 //
 // Constants: T, Stored (keys and values), Sink, Slope, kHeadDim, kValueDim, kGroup (query heads per KV
-// head), kPageSize (0 for ragged keys), kDenseQ (q and out), kDenseKv, kWindow (on the left), kSoftCap, kAlibi, kMask.
+// head), kPageSize (0 for ragged keys), kDenseQ (q and out), kDenseKv, kWindow (on the left), kHalves (1 if a warp has
+// at most 8 rows, else 2), kSoftCap, kAlibi, kMask.
 #pragma once
 
 #include "kernels_cuda/attention/schedule.h"
@@ -10,16 +11,17 @@
 constexpr bool kFp8 = sizeof(Stored) == 1;
 constexpr int kHeadSteps = ceil_div(kHeadDim, 16), kValueSteps = ceil_div(kValueDim, 16);
 
-/// Tells the merge kernel what a block of scratch holds: a warp's rows over one part of their keys.
-struct alignas(16) PartialInfo {
+/// A share in merging the parts of a warp's rows. The parts fill neighbouring blocks of scratch.
+struct alignas(16) MergeJob {
   int q_start, first_row, rows, kv_head;
-  int part, parts;  // `parts` is 0 for an unused block.
-  int first_block;  // Of part 0.
-  int next_block;   // Of part 1. Later parts follow at steps of kv_heads.
+  int first_block, parts;
+  int share, shares;  // `shares` is 0 where there is nothing to do.
 };
 
 struct Params {
+#if defined(WARPWAVE_TAKES_TENSOR_MAPS)
   TensorMap k_map, v_map;
+#endif
   View<T, 3> q, out;
   View<Stored, 4> k, v;  // Ragged keys are one page.
   View<float, 2> lse;
@@ -31,20 +33,26 @@ struct Params {
   const Schedule* schedule;
   uint64* next_item;
   // Blocks of scratch: two for each streaming warp, then one for each warp of a split tile.
-  PartialInfo* partial_infos;
-  float* partial_lses;  // Base 2.
+  MergeJob* merge_jobs;  // Those of tiles.
+  float* partial_lses;   // Base 2.
   float* partial_outputs;
   int64 mask_entries;
   int requests, tokens, kv_heads, pages, window_left, window_right;
-  int multiprocessors, slices, stream_blocks, tile_blocks, block_rows;
+  int multiprocessors, stream_warps, slices, stream_blocks, tile_blocks, block_rows;
   float scale, soft_cap;
   float strip_cost;  // Against one unit of tile cost. 0 unless the two kinds of kernel run side by side.
 };
 
 WARPWAVE_DEVICE Window window_of(const Params& p) { return {kWindow ? p.window_left : 0x7fffffff, p.window_right}; }
 
-/// How many multiprocessors work on tiles. The rest stream, so that a mixed batch keeps the tensor
-/// cores and the memory busy at once.
+/// The schedule is whole before any kernel after the planner can start, so it may be read ahead of the
+/// wait. What earlier kernels left of it in the L1 cache must be dropped first.
+WARPWAVE_DEVICE void begin_reading_schedule() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+
+/// Whether the tile and the streaming kernel run at once, to keep both the tensor cores and the memory busy.
+WARPWAVE_DEVICE bool runs_side_by_side(const Params& p) { return p.strip_cost > 0.0f && p.schedule->items > 0; }
+
+/// How many multiprocessors work on tiles. The rest stream.
 WARPWAVE_DEVICE int tile_multiprocessors(const Params& p) {
   const Schedule& schedule = *p.schedule;
   int64 count = p.multiprocessors;
@@ -60,6 +68,23 @@ WARPWAVE_DEVICE int used_tile_blocks(const Params& p) {
   const int64 needed = int64(p.schedule->split_parts) * p.kv_heads * (kTileRows / kWarpRows);
   return needed <= p.tile_blocks ? needed : 0;
 }
+
+/// The parts of some rows are interleaved in runs of eight columns, so that the merge reads whole lines.
+struct Partials {
+  float *outputs, *lses;
+  int parts;
+
+  WARPWAVE_DEVICE Partials(const Params& p, int first_block, int parts)
+      : outputs(p.partial_outputs + int64(first_block) * p.block_rows * kValueDim),
+        lses(p.partial_lses + first_block * p.block_rows),
+        parts(parts) {}
+
+  WARPWAVE_DEVICE float* lse(int part, int row) const { return lses + (row * parts + part); }
+
+  WARPWAVE_DEVICE float* output(int part, int row, uint32 column) const {
+    return outputs + (((row * (kValueDim / 8) + column / 8) * parts + part) * 8 + column % 8);
+  }
+};
 
 /// Where a row of a request lies in `q` and `out`.
 struct RowPlace {

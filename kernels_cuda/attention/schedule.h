@@ -10,6 +10,8 @@
 constexpr int kWarpRows = 16;   // The rows of one mma, and the most that a streamed request has.
 constexpr int kTileRows = 128;  // Eight warps.
 constexpr int kStripKeys = 16;  // The unit of loading, and of streamed work.
+// What starting a streamed request costs. These strips hold no keys, so a request with none has an owner too.
+constexpr int kStartStrips = 3;
 constexpr int kCostKeys = 128;  // Tiled work is counted, and split, in runs of this many keys.
 
 struct alignas(16) Request {

@@ -66,12 +66,13 @@ class Softmax {
   template <int kTiles>
   WARPWAVE_DEVICE void weigh(const Params& p, float (&scores)[kTiles][4], int first_key) {
     if constexpr (kScalesEachScore) transform(p, scores, first_key);
-    const bool is_cut = (kWindow && first_key < seen_[1].begin) || first_key + 8 * kTiles > smaller(seen_[0].end, seen_[1].end);
+    const bool is_cut = (kWindow && first_key < seen_[kHalves - 1].begin) ||
+                        first_key + 8 * kTiles > smaller(seen_[0].end, seen_[kHalves - 1].end);
     if (kMask || __any_sync(~0u, is_cut)) hide(p, scores, first_key);
 
-    float base[2];
+    float base[2] = {};
 #pragma unroll
-    for (int r = 0; r < 2; ++r) {
+    for (int r = 0; r < kHalves; ++r) {
       float tops[2] = {scores[0][2 * r], scores[0][2 * r + 1]};
 #pragma unroll
       for (int i = 2; i < 2 * kTiles; ++i) tops[i % 2] = fmaxf(tops[i % 2], scores[i / 2][2 * r + i % 2]);
@@ -84,7 +85,7 @@ class Softmax {
     // The fused multiply-add below rounds base * to_log2_ first, which only huge scores would notice.
     if (__builtin_expect(__any_sync(~0u, fmaxf(fabsf(base[0]), fabsf(base[1])) * to_log2_ > kHuge), 0)) {
 #pragma unroll
-      for (int r = 0; r < 2; ++r) {
+      for (int r = 0; r < kHalves; ++r) {
         const float removed = fabsf(base[r]) * to_log2_ > kHuge ? base[r] : 0.0f;
 #pragma unroll
         for (int i = 0; i < 2 * kTiles; ++i) scores[i / 2][2 * r + i % 2] -= removed;
@@ -92,7 +93,7 @@ class Softmax {
       }
     }
 #pragma unroll
-    for (int r = 0; r < 2; ++r) {
+    for (int r = 0; r < kHalves; ++r) {
       const float shift = multiply_add(-base[r], to_log2_, kLift);
       float sums[2] = {__fmul_rn(sum_[r], shrink_[r]), 0.0f};
 #pragma unroll
@@ -105,13 +106,17 @@ class Softmax {
     }
   }
 
-  WARPWAVE_DEVICE bool must_rescale() const { return __any_sync(~0u, shrink_[0] != 1.0f || shrink_[1] != 1.0f); }
+  WARPWAVE_DEVICE bool must_rescale() const {
+    return __any_sync(~0u, shrink_[0] != 1.0f || shrink_[kHalves - 1] != 1.0f);
+  }
 
   /// Brings the output so far to the scale of the latest weights.
   template <int kTiles>
   WARPWAVE_DEVICE void rescale(float (&output)[kTiles][4]) const {
 #pragma unroll
-    for (int i = 0; i < 4 * kTiles; ++i) output[i / 4][i % 4] *= shrink_[i % 4 / 2];
+    for (int i = 0; i < 4 * kTiles; ++i) {
+      if (i % 4 / 2 < kHalves) output[i / 4][i % 4] *= shrink_[i % 4 / 2];
+    }
   }
 
   /// What a row's output is multiplied by, and its base-2 log-sum-exp.
@@ -148,7 +153,8 @@ class Softmax {
       } else {
         score = __fmul_rn(score, scale_[r]);
       }
-      if constexpr (kAlibi) score = multiply_add(-slope_[r], fabsf(float(lane_key - position_[r]) + key_offset(i)), score);
+      if constexpr (kAlibi)
+        score = multiply_add(-slope_[r], fabsf(float(lane_key - position_[r]) + key_offset(i)), score);
     }
   }
 
@@ -183,6 +189,7 @@ template <int kSteps>
 WARPWAVE_DEVICE void pack_weights(uint32 (&packed)[kSteps][4], const float (&weights)[2 * kSteps][4]) {
 #pragma unroll
   for (int i = 0; i < 4 * kSteps; ++i) {
-    packed[i / 4][i % 4] = pack_pair<Operand>(weights[i / 2][i % 2 * 2], weights[i / 2][i % 2 * 2 + 1]);
+    packed[i / 4][i % 4] =
+        i % 2 >= kHalves ? 0 : pack_pair<Operand>(weights[i / 2][i % 2 * 2], weights[i / 2][i % 2 * 2 + 1]);
   }
 }

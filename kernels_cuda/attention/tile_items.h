@@ -7,7 +7,7 @@
 struct Item {
   WarpWork work;  // Of the tile's first warp.
   KeySource source;
-  Split split;  // Of the tile's first warp.
+  Split split;               // Of the tile's first warp.
   int first_key, key_tiles;  // No key tiles: there is nothing to do.
 
   WARPWAVE_DEVICE WarpWork work_of(int warp) const {
@@ -16,9 +16,14 @@ struct Item {
     return own;
   }
 
-  WARPWAVE_DEVICE Split split_of(const Params& p, int warp) const {
-    const int first = split.first_block + warp * split.parts * p.kv_heads;
-    return {split.part, split.parts, first, first + p.kv_heads};
+  WARPWAVE_DEVICE Split split_of(int warp) const {
+    return {split.part, split.parts, split.first_block + warp * split.parts};
+  }
+
+  WARPWAVE_DEVICE void post_merge_job(const Params& p, int warp) const {
+    if (split.parts == 1 || lane_index() != 0) return;
+    const Split own = split_of(warp);
+    p.merge_jobs[own.first_block + own.part] = merge_job(work_of(warp), own, own.part, own.parts);
   }
 };
 
@@ -51,13 +56,15 @@ WARPWAVE_DEVICE Item find_item(const Params& p, int64 index) {
     keys = {boundary(part), boundary(part + 1)};
   }
   // Copying on to the end of the strip, while the keys are the request's, lets it go whole.
-  const int strip_end = keys.end > keys.begin ? smaller(ceil_div(keys.end, kStripKeys) * kStripKeys, request.kv_len) : keys.end;
-  const int blocks_before = (request.first_part + tile * parts) * (kTileRows / kWarpRows) * p.kv_heads;
+  const int strip_end =
+      keys.end > keys.begin ? smaller(ceil_div(keys.end, kStripKeys) * kStripKeys, request.kv_len) : keys.end;
+  const int blocks_before =
+      ((request.first_part + tile * parts) * p.kv_heads + kv_head * parts) * (kTileRows / kWarpRows);
   // Key tiles start at multiples of their size, so a row meets the same ones in any batch. An item
   // with no keys still takes one, all hidden, and so writes its zeros the usual way.
   return {{request.mask_start, request.q_start, request.q_len, request.kv_len, kv_head, first_row, keys},
           key_source(p, request, kv_head, {keys.begin, strip_end}),
-          {part, parts, p.stream_blocks + blocks_before + kv_head, 0},
+          {part, parts, p.stream_blocks + blocks_before},
           keys.begin / kKeys * kKeys,
           part < parts ? larger(runs_in(keys, kKeys), 1) : 0};
 }

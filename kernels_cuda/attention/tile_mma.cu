@@ -12,32 +12,34 @@ static_assert(2 * kStrips <= kWarps, "each warp copies at most one strip, of key
 WARPWAVE_DEVICE void attend_item(const Params& p, const Item& item, int warp) {
   const auto keys_in = [](int stage) { return KeyTile<kKeys>{shared_address(dynamic_shared) + stage * kStageBytes}; };
   const auto values_in = [&](int stage) { return ValueTile<kKeys>{keys_in(stage).address + KeyTile<kKeys>::kBytes}; };
+  const PageTable table(p, item.source);
   const int row = warp % kStrips * kStripKeys;
   const auto strip_key = [&](int tile) { return item.first_key + tile * kKeys + row; };
-  const auto start_copy = [&](int tile, const StripPages& pages) {
+  const auto start_copy = [&](int tile, uint32 page) {
     if (tile < item.key_tiles && warp < kStrips) {
-      item.source.copy_strip<kHeadDim>(p, p.k, keys_in(tile % kStages), row, strip_key(tile), pages);
+      StripCopier<kHeadDim>(p.k, item.source).copy(p, keys_in(tile % kStages), row, strip_key(tile), page);
     } else if (tile < item.key_tiles && warp < 2 * kStrips) {
-      item.source.copy_strip<kValueDim>(p, p.v, values_in(tile % kStages), row, strip_key(tile), pages);
+      StripCopier<kValueDim>(p.v, item.source).copy(p, values_in(tile % kStages), row, strip_key(tile), page);
     }
     commit_copies();
   };
 
   const WarpWork work = item.work_of(warp);
-  WarpAttention attention(p, work);
+  WarpAttention<false> attention(p, work);
 #pragma unroll
-  for (int tile = 0; tile < kStages - 1; ++tile) start_copy(tile, item.source.find_pages(p, strip_key(tile)));
-  StripPages next_pages = item.source.find_pages(p, strip_key(kStages - 1));
+  for (int tile = 0; tile < kStages - 1; ++tile) start_copy(tile, table.find(strip_key(tile)));
+  uint32 next_page = table.find(strip_key(kStages - 1));
   attention.prepare_query();
   for (int tile = 0; tile < item.key_tiles; ++tile) {
     wait_for_copies<kStages - 2>();
     __syncthreads();
-    start_copy(tile + kStages - 1, next_pages);
-    next_pages = item.source.find_pages(p, strip_key(tile + kStages));
+    start_copy(tile + kStages - 1, next_page);
+    next_page = table.find(strip_key(tile + kStages));
     if (work.rows() == 0) continue;
     attention.attend<kKeys>(p, keys_in(tile % kStages), values_in(tile % kStages), item.first_key + tile * kKeys);
   }
-  attention.write(p, work, item.split_of(p, warp));
+  attention.write(p, work, item.split_of(warp));
+  item.post_merge_job(p, warp);
 }
 
 WARPWAVE_KERNEL(tile_mma, kWarps * 32, 1) {

@@ -1,11 +1,12 @@
 // Attention for tiles of 128 rows on Hopper.
 //
 // One warpgroup claims items and copies: whole strips by TMA where the pages allow, and the rest by
-// cp.async, which can leave out single keys. Two warpgroups of 64 rows compute. They take turns on the
-// tensor cores, so one's softmax runs under the other's products, and each also starts the scores of
-// the next keys before it is done with the last.
+// cp.async, which can leave out single keys. Two warpgroups of 64 rows compute. Each runs a softmax
+// under its own product with the previous values, and under the other's products. They fall out of
+// step by themselves: making them take turns on barriers is no faster.
 //
 // Constants: those of problem.h, kKeys (per stage), kStages, kTma, kQueryInRegisters.
+#define WARPWAVE_TAKES_TENSOR_MAPS
 #include "kernels_cuda/attention/tile_items.h"
 #include "kernels_cuda/primitives/hopper.h"
 #include "kernels_cuda/primitives/mma.h"
@@ -15,7 +16,7 @@ using Keys = KeyTile<kKeys>;
 using Values = ValueTile<kKeys>;
 constexpr int kGroupThreads = 128, kComputeWarps = 8, kStripsPerWarp = kKeys / kStripKeys / 4;
 constexpr int kOutputTiles = Values::kPanels * 8;
-enum NamedBarrier { kCopyBarrier = 1, kFirstTurnBarrier };
+constexpr int kCopyBarrier = 1;
 
 struct Shared {
   uint8 query[QueryTile::kBytes], keys[kStages][Keys::kBytes], values[kStages][Values::kBytes];
@@ -65,7 +66,7 @@ struct Rings {
 };
 
 struct TilePages {
-  StripPages strip[kStripsPerWarp];
+  uint32 strip[kStripsPerWarp];
 };
 
 template <int kWidth, typename Tile>
@@ -77,11 +78,11 @@ WARPWAVE_DEVICE void copy_tile(const Params& p, const View<Stored, 4>& cache, co
   for (int s = 0; s < kStripsPerWarp; ++s) {
     const int row = (warp * kStripsPerWarp + s) * kStripKeys, key = first_key + row;
     if (!kTma || source.cuts(key)) {
-      source.copy_strip<kWidth>(p, cache, ring.tile(), row, key, pages.strip[s]);
+      StripCopier<kWidth>(cache, source).copy(p, ring.tile(), row, key, pages.strip[s]);
     } else if (elect_one()) {
       const int row_in_page = kPageSize > 0 ? uint32(key) % kPageKeys : source.table_column + key;
       // A page outside the cache reads as zeros.
-      const int page = source.is_live(key) ? int(pages.strip[s].page[0]) : -1;
+      const int page = source.is_live(key) ? int(pages.strip[s]) : -1;
       ring.full().expect_bytes(Tile::kPanels * kStripKeys * 128);
 #pragma unroll
       for (int panel = 0; panel < Tile::kPanels; ++panel) {
@@ -106,7 +107,8 @@ WARPWAVE_DEVICE void send_item(const Params& p, const Item& item, Ring<QueryTile
     for (int row = threadIdx.x / 8; row < kTileRows; row += kGroupThreads / 8) {
       const RowPlace place = place_row(item.work.q_start, item.work.kv_head, item.work.first_row + row);
       const bool is_live = item.work.first_row + row < item.work.q_len * kGroup;
-      copy_row<kHeadDim, true>(ring.tile(), row, p.q.at(place.token, place.head), 1, is_live);
+      const T* from = p.q.at(place.token, place.head) + lane_column<T>();
+      copy_row<kHeadDim, QueryTile, true, false>(ring.tile().chunk(row, lane_index() % 8, 0), from, 1, is_live);
     }
   }
   ring.full().arrive_after_copies();
@@ -120,11 +122,12 @@ WARPWAVE_DEVICE void copy_items(const Params& p, int blocks, int warp) {
   for (int round = 0; index < count; round ^= 1) {
     const Item item = find_item<kKeys>(p, index);
     const KeySource source = item.source;
+    const PageTable table(p, source);
     const auto find_pages = [&](int first_key) {
       TilePages pages;
 #pragma unroll
       for (int s = 0; s < kStripsPerWarp; ++s) {
-        pages.strip[s] = source.find_pages(p, first_key + (warp * kStripsPerWarp + s) * kStripKeys);
+        pages.strip[s] = table.find(first_key + (warp * kStripsPerWarp + s) * kStripKeys);
       }
       return pages;
     };
@@ -162,9 +165,7 @@ WARPWAVE_DEVICE void copy_items(const Params& p, int blocks, int warp) {
 /// One computing warp's side of the pipeline.
 class Products {
  public:
-  WARPWAVE_DEVICE explicit Products(int warp) : warp_(warp) {
-    if (warp_ >= 4) pass_turn();
-  }
+  WARPWAVE_DEVICE explicit Products(int warp) : warp_(warp) {}
 
   WARPWAVE_DEVICE void run(const Params& p) {
     for (;;) {
@@ -174,14 +175,9 @@ class Products {
       if (tiles == 0) break;
       attend(p, item, tiles);
     }
-    // The second warpgroup has passed a turn that nobody took.
-    if (warp_ < 4) take_turn();
   }
 
  private:
-  WARPWAVE_DEVICE void take_turn() const { if (kTurns) named_barrier_wait(kFirstTurnBarrier + warp_ / 4, 2 * kGroupThreads); }
-  WARPWAVE_DEVICE void pass_turn() const { if (kTurns) named_barrier_arrive(kFirstTurnBarrier + 1 - warp_ / 4, 2 * kGroupThreads); }
-
   WARPWAVE_DEVICE void attend(const Params& p, const Item& item, int tiles) {
     take_query();
     Softmax softmax(p, item.work_of(warp_));
@@ -191,9 +187,7 @@ class Products {
     const bool has_cut_strip = __any_sync(~0u, (item.source.live.begin | item.source.live.end) % kStripKeys != 0);
 
     wait_for_tile(rings_.keys, !kQueryInRegisters || (has_cut_strip && (kWindow || tiles == 1)));
-    take_turn();
     start_scores(scores);
-    pass_turn();
     wait_for_products<0>();
     finish_scores(scores, tiles == 1);
     softmax.weigh(p, scores, key);
@@ -202,16 +196,13 @@ class Products {
     for (int tile = 1; tile < tiles; ++tile) {
       key += kKeys;
       wait_for_tile(rings_.keys, has_cut_strip && tile == tiles - 1);
-      take_turn();
       start_scores(scores);
       wait_for_tile(rings_.values, kWindow && has_cut_strip && tile == 1);
       start_output(output, weights);
-      pass_turn();
       wait_for_products<1>();
       finish_scores(scores, tile == tiles - 1);
       softmax.weigh(p, scores, key);
       // The branch also keeps the assembler from moving the second wait ahead of the exponentials.
-      if (kEarlyWait) wait_for_products<0>();
       if (softmax.must_rescale()) {
         wait_for_products<0>();
         pin_registers(output);
@@ -223,12 +214,11 @@ class Products {
     }
 
     wait_for_tile(rings_.values, has_cut_strip);
-    take_turn();
     start_output(output, weights);
-    pass_turn();
     wait_for_products<0>();
     finish_output(output, weights);
-    write_rows(p, item.work_of(warp_), item.split_of(p, warp_), softmax, output);
+    write_rows(p, item.work_of(warp_), item.split_of(warp_), softmax, output);
+    item.post_merge_job(p, warp_);
   }
 
   /// What cp.async wrote needs a fence before wgmma reads it. With TMA that is only a cut strip, or q.
@@ -308,6 +298,13 @@ class Products {
 };
 
 WARPWAVE_KERNEL(tile_wgmma, 3 * kGroupThreads, 1) {
+  begin_reading_schedule();
+  if (p.schedule->items == 0) {
+    // Leaves at once, so that the streaming kernel can get ready. One warp stays to keep the order.
+    allow_next_kernel();
+    if (blockIdx.x == 0 && threadIdx.x == 0) join_prior_kernel();
+    return;
+  }
   if (threadIdx.x == 0) {
     Rings rings;
     rings.query.init(kGroupThreads + 1);

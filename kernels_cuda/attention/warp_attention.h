@@ -5,6 +5,8 @@
 #include "kernels_cuda/attention/output.h"
 #include "kernels_cuda/primitives/mma.h"
 
+/// With kParksQuery the queries wait in shared memory, as a wide head leaves no registers for them.
+template <bool kParksQuery>
 class WarpAttention {
  public:
   WARPWAVE_DEVICE WarpAttention(const Params& p, const WarpWork& work) : softmax_(p, work), output_{} {
@@ -12,7 +14,7 @@ class WarpAttention {
     for (int r = 0; r < 2; ++r) {
       const RowPlace place = place_row(work.q_start, work.kv_head, work.row(r));
       const T* row = p.q.at(place.token, place.head);
-      const int end = work.is_live(r) ? kHeadDim : 0;
+      const int end = r < kHalves && work.is_live(r) ? kHeadDim : 0;
 #pragma unroll
       for (int i = 0; i < 2 * kHeadSteps; ++i) {
         const auto pair = load_vector<2, kDenseQ>(row, p.q.column_stride(), pair_column(i / 2, i % 2), end);
@@ -22,10 +24,15 @@ class WarpAttention {
   }
 
   /// Call once before attend(), and after starting the copies that should overlap the load of q.
-  WARPWAVE_DEVICE void prepare_query() {
+  WARPWAVE_DEVICE void prepare_query(uint32 parking = 0) {
     if constexpr (!kSameType<Operand, T>) {
-      narrow_query_row(0);
-      narrow_query_row(1);
+#pragma unroll
+      for (int r = 0; r < kHalves; ++r) narrow_query_row(r);
+    }
+    if constexpr (kParksQuery) {
+      parked_ = parking + lane_index() * 16;
+#pragma unroll
+      for (int step = 0; step < kHeadSteps; ++step) store_chunk(parked_ + step * 512, query_[step]);
     }
   }
 
@@ -65,22 +72,27 @@ class WarpAttention {
   }
 
   template <int kKeys>
-  WARPWAVE_DEVICE void add_scores(float (&scores)[kKeys / 8][4], KeyTile<kKeys> tile) const {
+  WARPWAVE_DEVICE void add_scores(float (&scores)[kKeys / 8][4], KeyTile<kKeys> tile) {
     const int row = lane_index() / 16 * 8 + lane_index() % 8, chunk = lane_index() / 8 % 2;
 #pragma unroll
     for (int step = 0; step < kHeadSteps; step += kStepsPerLoad) {
+      if constexpr (kParksQuery) {
+#pragma unroll
+        for (int i = step; i < smaller(step + kStepsPerLoad, kHeadSteps); ++i) load_chunk(query_[i], parked_ + i * 512);
+      }
 #pragma unroll
       for (int strip = 0; strip < kKeys / 16; ++strip) {
         uint32 k[4];
         load_matrices<false>(k, tile.chunk(row, chunk, step / kStepsPerLoad * 2) + strip * 16 * 128);
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
-          float(&sums)[4] = scores[2 * strip + half];
+          float (&sums)[4] = scores[2 * strip + half];
           if constexpr (kFp8) {
 #pragma unroll
             for (int i = 0; i < smaller(2, kHeadSteps - step); ++i) {
               const uint32 word = k[2 * half + i];
-              mma<Operand>(sums, query_[step + i], widen_fp8_pair<Stored, 0, 1>(word), widen_fp8_pair<Stored, 2, 3>(word));
+              mma<Operand>(sums, query_[step + i], widen_fp8_pair<Stored, 0, 1>(word),
+                           widen_fp8_pair<Stored, 2, 3>(word));
             }
           } else {
             mma<Operand>(sums, query_[step], k[2 * half], k[2 * half + 1]);
@@ -97,15 +109,18 @@ class WarpAttention {
 #pragma unroll
       for (int step = 0; step < kValueSteps; step += kStepsPerLoad) {
         uint32 v[4];
-        load_matrices<true>(v, tile.chunk(lane_index() % 16, lane_index() / 16, step / kStepsPerLoad * 2) + strip * 16 * 128);
+        load_matrices<true>(
+            v, tile.chunk(lane_index() % 16, lane_index() / 16, step / kStepsPerLoad * 2) + strip * 16 * 128);
         if constexpr (kFp8) {
           // The transpose moves bytes in pairs, so a word has two columns of two keys: the even
           // columns make one product and the odd ones another.
 #pragma unroll
           for (int i = 0; i < smaller(2, kValueSteps - step); ++i) {
             const uint32 low = v[2 * i], high = v[2 * i + 1];
-            mma<Operand>(output_[2 * (step + i)], weights[strip], widen_fp8_pair<Stored, 0, 2>(low), widen_fp8_pair<Stored, 0, 2>(high));
-            mma<Operand>(output_[2 * (step + i) + 1], weights[strip], widen_fp8_pair<Stored, 1, 3>(low), widen_fp8_pair<Stored, 1, 3>(high));
+            mma<Operand>(output_[2 * (step + i)], weights[strip], widen_fp8_pair<Stored, 0, 2>(low),
+                         widen_fp8_pair<Stored, 0, 2>(high));
+            mma<Operand>(output_[2 * (step + i) + 1], weights[strip], widen_fp8_pair<Stored, 1, 3>(low),
+                         widen_fp8_pair<Stored, 1, 3>(high));
           }
         } else {
           mma<Operand>(output_[2 * step], weights[strip], v[0], v[1]);
@@ -116,6 +131,6 @@ class WarpAttention {
   }
 
   Softmax softmax_;
-  uint32 query_[kHeadSteps][4];
+  uint32 query_[kHeadSteps][4], parked_;
   float output_[2 * kValueSteps][4];
 };

@@ -38,10 +38,6 @@ WARPWAVE_DEVICE void named_barrier_wait(int number, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(number), "r"(threads) : "memory");
 }
 
-WARPWAVE_DEVICE void named_barrier_arrive(int number, int threads) {
-  asm volatile("bar.arrive %0, %1;" ::"r"(number), "r"(threads) : "memory");
-}
-
 /// True in one lane of a converged warp.
 WARPWAVE_DEVICE bool elect_one() {
   uint32 elected;
@@ -55,7 +51,8 @@ WARPWAVE_DEVICE void fence_async_proxy() { asm volatile("fence.proxy.async.share
 /// Starts copying one box of a 4-D tensor. What lies outside the tensor arrives as zeros.
 WARPWAVE_DEVICE void copy_box_async(uint32 to, const TensorMap& map, Barrier landed, int x, int y, int z, int w) {
   asm volatile(
-      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5, %6}], [%2];" ::"r"(to),
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4, %5, %6}], "
+      "[%2];" ::"r"(to),
       "l"(&map), "r"(landed.address), "r"(x), "r"(y), "r"(z), "r"(w)
       : "memory");
 }

@@ -22,13 +22,34 @@ struct SharedTile {
   /// The address of chunk `lane_chunk + fixed_chunk`. The two share no bit, so that the part known
   /// at compile time becomes an immediate.
   WARPWAVE_DEVICE uint32 chunk(int row, int lane_chunk, int fixed_chunk) const {
-    return address + ((row * 128 + (lane_chunk ^ (row % 8)) * 16) ^ (fixed_chunk % 8 * 16)) + fixed_chunk / 8 * kPanelBytes;
+    return address + ((row * 128 + (lane_chunk ^ (row % 8)) * 16) ^ (fixed_chunk % 8 * 16)) +
+           fixed_chunk / 8 * kPanelBytes;
   }
 };
 
-/// Starts copying 16 bytes past the L1 cache. If not `is_live`, it reads nothing and writes zeros.
+/// Starts copying 16 bytes past the L1 cache. If not `is_live`, it reads nothing and writes zeros. Data
+/// that is read once leaves the L2 cache ahead of anything else.
+template <bool kReadOnce>
 WARPWAVE_DEVICE void copy_chunk_async(uint32 to, const void* from, bool is_live) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(is_live ? 16 : 0) : "memory");
+  if constexpr (kReadOnce) {
+    uint64 policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+    asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(to), "l"(from),
+                 "r"(is_live ? 16 : 0), "l"(policy)
+                 : "memory");
+  } else {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(is_live ? 16 : 0)
+                 : "memory");
+  }
+}
+
+WARPWAVE_DEVICE void prefetch_line(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
+
+/// Reads past the L1 cache, which would otherwise keep a value that the prior kernel is about to replace.
+WARPWAVE_DEVICE uint32 peek(const uint32* address) {
+  uint32 value;
+  asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(address));
+  return value;
 }
 
 WARPWAVE_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
@@ -42,6 +63,13 @@ WARPWAVE_DEVICE void wait_for_copies() {
 WARPWAVE_DEVICE void store_chunk(uint32 to, const uint32 (&words)[4]) {
   asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(to), "r"(words[0]), "r"(words[1]), "r"(words[2]),
                "r"(words[3])
+               : "memory");
+}
+
+WARPWAVE_DEVICE void load_chunk(uint32 (&words)[4], uint32 from) {
+  asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(from)
                : "memory");
 }
 

@@ -22,10 +22,10 @@ WARPWAVE_DEVICE void load_matrices(uint32 (&out)[4], uint32 row_address) {
 /// c (16 x 8) += a (16 x 16) * b (16 x 8). Lane 4g + t holds rows g and g + 8 of c, columns 2t and 2t + 1.
 template <typename T>
 WARPWAVE_DEVICE void mma(float (&c)[4], const uint32 (&a)[4], uint32 b0, uint32 b1) {
-#define WARPWAVE_MMA(type)                                                                    \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                                  \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                  \
-      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                                        \
+#define WARPWAVE_MMA(type)                                                   \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                       \
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
   if constexpr (kSameType<T, float16>) {
     WARPWAVE_MMA("f16");

@@ -105,6 +105,11 @@ int cuDeviceGetAttribute(int* value, int attribute, int device) {
 
 int cuCtxGetDevice(int* device) { return (*device = current_device()) < 0 ? kInvalidContext : 0; }
 
+int cuCtxGetCurrent(intptr_t* context) {
+  *context = current_device() + 1;
+  return 0;
+}
+
 int cuDevicePrimaryCtxRetain(intptr_t* context, int device) {
   *context = device + 1;
   return device < kDevices ? 0 : fail(kInvalidDevice);

@@ -6,7 +6,7 @@ A plain `int` packs as `int` and a `float` as `float`. The functions here make t
 
 import struct
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from warpwave.errors import Declined
@@ -114,7 +114,8 @@ def pack(values: Mapping[str, Value]) -> tuple[Field, tuple[tuple[str, str | Non
         field = _as_field(name, value)
         alignment = max(alignment, field.alignment)
         data += bytes(-len(data) % field.alignment)
-        patches += (replace(patch, offset=patch.offset + len(data)) for patch in field.patches)
+        for patch in field.patches:
+            patches.append(Patch(patch.kind, patch.offset + len(data), patch.slot, patch.shift, patch.details))
         members.append((name, field.plain_type, len(data), len(field.data)))
         data += field.data
     data += bytes(-len(data) % alignment)

@@ -39,6 +39,7 @@ class AttentionPlan:
         self._geometry = (requests if geometry[0] is None else geometry[0], *geometry[1:])
         self._visibility = visibility
         self._backend = backend
+        self._fitting_shapes: object = None
         # A back end that makes no schedule of its own runs from the copied lengths.
         makes_schedule = backend is not None and _PLAN.name in registry.named(backend, "plan_attention: backend").ops
         self._planner = backend if makes_schedule else None
@@ -75,6 +76,18 @@ class AttentionPlan:
         out: Tensor | tuple[Tensor, Tensor] | None = None,
     ) -> Tensor | tuple[Tensor, Tensor]:
         """`paged_attention` on the planned batch, with the same bits. It leaves the plan as it is."""
+        shapes = (getattr(q, "shape", None), getattr(k_cache, "shape", None))
+        if shapes != self._fitting_shapes or None in shapes:
+            self._check_fit(q, k_cache)
+            self._fitting_shapes = shapes
+        output, lse = attention_outputs(PAGED, q, "v_cache", v_cache, out, return_lse)
+        PAGED.run(
+            q, k_cache, v_cache, self._page_table, *self._planned, *self._visibility,
+            scale, soft_cap, sinks, alibi_slopes, mask, k_scale, v_scale, workspace, output, lse, self._backend,
+        )  # fmt: skip
+        return (output, lse) if return_lse else output
+
+    def _check_fit(self, q: Tensor, k_cache: Tensor) -> None:
         q_shape, cache_shape = PAGED.shape("q", q, 3), PAGED.shape("k_cache", k_cache, 4)
         geometry = (q_shape[0], q_shape[1], cache_shape[2], cache_shape[1])
         if geometry != self._geometry:
@@ -82,12 +95,6 @@ class AttentionPlan:
                 f"paged_attention: q and k_cache have (tokens, q_heads, kv_heads, page_size) {geometry}; "
                 f"expected those of the plan, {self._geometry}"
             )
-        output, lse = attention_outputs(PAGED, q, "v_cache", v_cache, out, return_lse)
-        PAGED.run(
-            q, k_cache, v_cache, self._page_table, *self._planned, *self._visibility,
-            scale, soft_cap, sinks, alibi_slopes, mask, k_scale, v_scale, workspace, output, lse, self._backend,
-        )  # fmt: skip
-        return (output, lse) if return_lse else output
 
 
 def plan_attention(

@@ -10,6 +10,7 @@ from warpwave.tensors import TensorInfo, describe, is_tensor, is_torch
 Shape = Sequence[int | str]
 """A size for each dimension, or a word where any size will do."""
 
+_FLOAT32_TINY = 2.0**-126
 _FLOAT32_MAX = 3.4028234663852886e38
 
 
@@ -76,13 +77,16 @@ class Checks:
         value = self.arguments[name]
         if not isinstance(value, numbers.Real) or isinstance(value, bool):
             self.fail(name, f"is {_kind(value)}", "a number", TypeError)
-        if not (value <= _FLOAT32_MAX and -value <= _FLOAT32_MAX):
+        try:
+            number = self.arguments[name] = float(value)
+        except OverflowError:
+            number = math.inf
+        if not abs(number) <= _FLOAT32_MAX:
             self.fail(name, f"is {value}", "a number that is finite in float32")
-        number = self.arguments[name] = float(value)
         if at_least is not None and number < at_least:
             self.fail(name, f"is {value}", f"at least {at_least}")
-        if above is not None and number <= above:
-            self.fail(name, f"is {value}", f"more than {above}")
+        if above is not None and number - above < _FLOAT32_TINY:
+            self.fail(name, f"is {value}", f"more than {above} in float32")
         return number
 
     def integer(self, name: str, lowest: int, highest: int = 2**31 - 1) -> int:

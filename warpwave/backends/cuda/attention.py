@@ -9,9 +9,9 @@ from warpwave.jit import params
 from warpwave.jit.recipe import Launch, Recipe
 from warpwave.tensors import TensorInfo
 
-_MERGE_WARPS = 4
+_MERGE_WARPS = 8
 # The time that a multiprocessor takes to stream a strip, against 128 keys of a tile.
-_STRIP_COST = 0.1
+_STRIP_COST = 0.07
 USE_WGMMA = True
 """Tests clear this to run the kernels of the other GPUs on Hopper."""
 
@@ -27,7 +27,7 @@ def _constants(call: Call, batch: Batch, k: TensorInfo, v: TensorInfo) -> dict[s
         "kValueDim": v.shape[-1],
         "kGroup": batch.group,
         "kPageSize": batch.page_size,
-        "kDenseQ": q.has_aligned_rows(8) and call["out"].has_aligned_rows(4),
+        "kDenseQ": q.has_aligned_rows(8) and call["out"].has_aligned_rows(8),
         "kDenseKv": all(cache.has_aligned_rows(16 // cache.itemsize) for cache in (k, v)),
         "kWindow": call["window_left"] is not None,
         "kSoftCap": call["soft_cap"] is not None,
@@ -77,9 +77,11 @@ def attention(call: Call) -> Recipe:
     if batch.requests and not is_invariant and batch.group <= WARP_ROWS:
         stream = tiles.stream_kernel(k, v, device)
 
+    constants["kHalves"] = 1 if not tile and most_rows <= WARP_ROWS // 2 else 2
+    stream_warps = stream.constants["kWarps"] if stream else 0
     block_rows = min(most_rows, WARP_ROWS)
     scratch = Scratch(0 if schedule else batch.schedule_bytes, block_rows, v.shape[-1], call["workspace"])
-    most_slices = max(device.multiprocessors * stream.constants["kWarps"] // batch.kv_heads, 1) if stream else 0
+    most_slices = max(device.multiprocessors * stream_warps // batch.kv_heads, 1) if stream else 0
     most_tile_blocks = most_split_tile_blocks(batch, device.multiprocessors) if tile and not is_invariant else 0
     slices, stream_blocks, tile_blocks = _fit_splits(scratch, most_slices, batch.kv_heads, most_tile_blocks)
     places, scratch_bytes = scratch.place(stream_blocks + tile_blocks)
@@ -88,7 +90,7 @@ def attention(call: Call) -> Recipe:
 
     fields = {
         **_tensor_fields(call, k, v),
-        **{name: places[name] for name in ("schedule", "next_item", "partial_infos", "partial_lses", "partial_outputs")},
+        **{name: places[name] for name in ("schedule", "next_item", "merge_jobs", "partial_lses", "partial_outputs")},
         "mask_entries": params.int64(call["mask"].numel if call["mask"] else 0),
         "requests": batch.requests,
         "tokens": batch.tokens,
@@ -96,6 +98,7 @@ def attention(call: Call) -> Recipe:
         "pages": k.shape[0] if batch.page_size else 1,
         **window_fields(call),
         "multiprocessors": device.multiprocessors,
+        "stream_warps": stream_warps,
         "slices": slices,
         "stream_blocks": stream_blocks,
         "tile_blocks": tile_blocks,
@@ -106,10 +109,10 @@ def attention(call: Call) -> Recipe:
     }
 
     def launch(kernel: tiles.Kernel, blocks: int) -> Launch:
-        maps = {
-            name: params.tensor_map(cache, tiles.tma_dims(cache) or ()) if kernel.constants.get("kTma") else params.tensor_map(None)
-            for name, cache in (("k_map", k), ("v_map", v))
-        }
+        maps = {}
+        if "kTma" in kernel.constants:
+            for name, cache in (("k_map", k), ("v_map", v)):
+                maps[name] = params.tensor_map(cache if kernel.constants["kTma"] else None, tiles.tma_dims(cache) or ())
         return Launch(
             kernel.source,
             {**constants, **kernel.constants},
@@ -123,11 +126,13 @@ def attention(call: Call) -> Recipe:
     if not schedule:
         launches.append(plan_launch(call, batch, places["schedule"], places["next_item"]))
     elif tile:
-        launches.append(Launch("kernels_cuda/attention/reset.cu", {}, {"next_item": places["next_item"]}, blocks=1, threads=32))
+        launches.append(
+            Launch("kernels_cuda/attention/reset.cu", {}, {"next_item": places["next_item"]}, blocks=1, threads=32)
+        )
     if tile:
         launches.append(launch(tile, device.multiprocessors))
     if stream:
-        launches.append(launch(stream, ceil_div(slices * batch.kv_heads, stream.constants["kWarps"])))
+        launches.append(launch(stream, ceil_div(slices * batch.kv_heads, stream_warps)))
     merge = tiles.Kernel("kernels_cuda/attention/merge_parts.cu", {"kWarps": _MERGE_WARPS}, 32 * _MERGE_WARPS, 0)
-    launches.append(launch(merge, max(ceil_div(stream_blocks + tile_blocks, _MERGE_WARPS), device.multiprocessors)))
+    launches.append(launch(merge, max(device.multiprocessors, ceil_div(stream_blocks // 2, _MERGE_WARPS))))
     return Recipe(launches, scratch_bytes, scratch.bytes_for(2 * most_slices * batch.kv_heads + most_tile_blocks))

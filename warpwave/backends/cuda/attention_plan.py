@@ -35,7 +35,9 @@ class Batch:
     @classmethod
     def of(cls, call: Call) -> "Batch":
         if call.spec.op == "plan_attention":
-            tokens, q_heads, kv_heads, page_size = (call[name] for name in ("tokens", "q_heads", "kv_heads", "page_size"))
+            tokens, q_heads, kv_heads, page_size = (
+                call[name] for name in ("tokens", "q_heads", "kv_heads", "page_size")
+            )
         else:
             keys = call.get("k_cache") or call["k"]
             tokens, q_heads, _ = call["q"].shape

@@ -8,7 +8,7 @@ from warpwave.jit import params
 from warpwave.tensors import TensorInfo
 
 _ALIGNMENT = 16
-_PARTIAL_INFO_BYTES = 32
+_MERGE_JOB_BYTES = 32
 # As in kernels_cuda/attention/plan.cu: the most items per multiprocessor that splitting aims for.
 _MOST_ROUNDS = 4
 
@@ -34,7 +34,7 @@ class Scratch:
         return {
             "next_item": 8,
             "schedule": self.schedule_bytes,
-            "partial_infos": blocks * _PARTIAL_INFO_BYTES,
+            "merge_jobs": blocks * _MERGE_JOB_BYTES,
             "partial_outputs": blocks * self.block_rows * self.value_dim * 4,
             "partial_lses": blocks * self.block_rows * 4,
         }

@@ -2,18 +2,17 @@
 
 from dataclasses import dataclass
 
-from warpwave.backends.cuda.attention_plan import STRIP_KEYS, TILE_ROWS
+from warpwave.backends.cuda.attention_plan import STRIP_KEYS, TILE_ROWS, WARP_ROWS
 from warpwave.backends.sizes import round_up
 from warpwave.call import Call
 from warpwave.devices import Device
 from warpwave.tensors import TensorInfo
 
-EXP = {}
 _PANEL_BYTES = 128
 _STREAM_STAGE_BYTES = 8192
 _STREAM_WARPS = 8
-_STREAM_STAGES = 3
-_WGMMA_STAGES = 2
+_STREAM_STAGES = 2
+_WGMMA_MOST_STAGES = 3
 _WGMMA_CONTROL_BYTES = 512
 
 
@@ -30,19 +29,34 @@ def _row_bytes(*tensors: TensorInfo) -> int:
     return sum(round_up(tensor.shape[-1] * tensor.itemsize, _PANEL_BYTES) for tensor in tensors)
 
 
+def _register_width(k: TensorInfo, v: TensorInfo) -> int:
+    """Twice the registers in which a thread holds its queries and its output."""
+    return k.shape[-1] // 2 + v.shape[-1]
+
+
 def stream_kernel(k: TensorInfo, v: TensorInfo, device: Device) -> Kernel:
     key_bytes = _row_bytes(k, v)
     keys = 2 * STRIP_KEYS if 2 * STRIP_KEYS * key_bytes <= _STREAM_STAGE_BYTES else STRIP_KEYS
-    warps = _STREAM_WARPS
-    while warps * _STREAM_STAGES * keys * key_bytes > device.shared_bytes:
+    parks_query = _register_width(k, v) > 256
+    warp_bytes = _STREAM_STAGES * keys * key_bytes + (WARP_ROWS * round_up(k.shape[-1], 16) * 2 if parks_query else 0)
+    warps = _STREAM_WARPS if _register_width(k, v) <= 192 else _STREAM_WARPS // 2
+    while warps * warp_bytes > device.shared_bytes:
         warps //= 2
-    constants = {"kWarps": warps, "kKeys": keys, "kStages": _STREAM_STAGES}
-    return Kernel("kernels_cuda/attention/stream.cu", constants, 32 * warps, warps * _STREAM_STAGES * keys * key_bytes)
+    constants = {
+        "kWarps": warps,
+        "kKeys": keys,
+        "kStages": _STREAM_STAGES,
+        "kParksQuery": parks_query,
+        "kRegisters": 192 if warps == _STREAM_WARPS and device.sm == 90 else 255,
+    }
+    # Over half of shared memory, or two blocks may land on one multiprocessor while another idles.
+    shared_bytes = max(warps * warp_bytes, device.shared_bytes // 2 + 1024)
+    return Kernel("kernels_cuda/attention/stream.cu", constants, 32 * warps, shared_bytes)
 
 
 def mma_tile_kernel(k: TensorInfo, v: TensorInfo) -> Kernel:
     # Wide heads leave fewer registers for scores.
-    width = k.shape[-1] // 2 + v.shape[-1]
+    width = _register_width(k, v)
     keys, stages = 64 if width <= 224 else 32 if width <= 320 else 16, 3
     if stages * keys * _row_bytes(k, v) > 96 * 1024:
         keys //= 2
@@ -66,14 +80,12 @@ def tma_dims(cache: TensorInfo) -> list[tuple[int, int, int]] | None:
 def wgmma_tile_kernel(call: Call, k: TensorInfo, v: TensorInfo) -> Kernel:
     has_extras = bool(call.spec.features & {"alibi_slopes", "mask"})
     keys = 128 if v.shape[-1] <= 128 and k.shape[-1] <= 192 and not has_extras else 64
+    fixed_bytes, stage_bytes = TILE_ROWS * _row_bytes(k) + _WGMMA_CONTROL_BYTES, keys * _row_bytes(k, v)
+    stages = min((call.device.shared_bytes - fixed_bytes) // stage_bytes, _WGMMA_MOST_STAGES)
     constants = {
         "kKeys": keys,
-        "kStages": _WGMMA_STAGES,
+        "kStages": stages,
         "kTma": bool(tma_dims(k) and tma_dims(v)),
-        "kQueryInRegisters": max(k.shape[-1], v.shape[-1]) <= 128,
-        "kEarlyWait": False,
-        "kTurns": True,
-        **EXP,
+        "kQueryInRegisters": max(k.shape[-1], v.shape[-1]) <= 128 and call["soft_cap"] is None,
     }
-    shared_bytes = TILE_ROWS * _row_bytes(k) + _WGMMA_STAGES * keys * _row_bytes(k, v) + _WGMMA_CONTROL_BYTES
-    return Kernel("kernels_cuda/attention/tile_wgmma.cu", constants, 384, shared_bytes)
+    return Kernel("kernels_cuda/attention/tile_wgmma.cu", constants, 384, fixed_bytes + stages * stage_bytes)

@@ -9,9 +9,9 @@ from warpwave.jit.recipe import Launch, Recipe
 
 _THREADS = 128
 _MOST_PAIRS = 8
-# With few tokens latency counts, and every head gets its own team; with many, the loads in flight do.
+# With few tokens latency counts, and every head gets its own team; with many, reusing the angles does.
 _MANY_TOKENS = 256
-_HEADS_PER_TEAM = 2
+_HEADS_PER_TEAM = 4
 
 
 def _pairs(width: int, turned: int, vector: int) -> int:
@@ -34,7 +34,7 @@ def heads(call: Call) -> Recipe:
     pairs_per_thread = ceil_div(pairs, team)
     if pairs_per_thread > _MOST_PAIRS:
         raise Declined(f"a head of {max(head_dim, value_dim)} is wider than a wave holds in registers")
-    heads_per_team = _HEADS_PER_TEAM if tokens >= _MANY_TOKENS and pairs_per_thread == 1 else 1
+    heads_per_team = _HEADS_PER_TEAM if tokens >= _MANY_TOKENS and rotary_dim and pairs_per_thread == 1 else 1
     q_teams, kv_teams = ceil_div(q_heads, heads_per_team), ceil_div(kv_heads, heads_per_team)
     teams_per_token = q_teams + kv_teams * (2 if v else 1)
     if tokens * teams_per_token >= 2**31:

@@ -12,6 +12,8 @@ _THREADS = 256
 _ACTIVATIONS = ("silu_and_mul", "gelu_and_mul", "gelu_tanh_and_mul")
 _NORM_VECTORS_PER_THREAD = 2
 _NORM_MOST_HELD = 4
+# With few rows the weights load early, which saves a trip to memory; with many, their registers cost more.
+_FEW_ROWS = 512
 _NORM_WIDEST_TEAM = 1024
 
 
@@ -73,6 +75,7 @@ def norm(call: Call) -> Recipe:
             "kTeam": team,
             "kVector": layout.vector,
             "kHeld": held if held <= _NORM_MOST_HELD else 0,
+            "kHoldsWeights": layout.rows <= _FEW_ROWS,
             "kDense": layout.is_dense and all(w.has_aligned_rows(layout.vector) for w in (weight, bias) if w),
             "kAdd": row_tensors["residual"] is not None,
             "kCentre": call.spec.op == "layernorm",

@@ -1,0 +1,77 @@
+// The division of streamed work: the strips of all streamed requests, end to end, in equal slices.
+// It depends on the schedule alone, so the streaming and the merge kernel each work it out before they wait.
+#pragma once
+
+#include "kernels_cuda/attention/gather.h"
+#include "kernels_cuda/attention/output.h"
+
+/// The part of one request that lies in a slice.
+struct Segment {
+  WarpWork work;
+  KeySource source;
+  Split split;
+  int first_key;
+  bool is_owned;  // With no scratch, a request belongs whole to the slice that begins it.
+  bool is_last;
+};
+
+/// One KV head of one slice: the work of a streaming warp.
+class Slice {
+ public:
+  WARPWAVE_DEVICE Slice(const Params& p, int worker) : index_(worker / p.kv_heads), kv_head_(worker % p.kv_heads) {
+    const Request* list = p.schedule->streamed();
+    const int64 strips = p.schedule->strips, probe = probe_requests(list, 0, p.requests);
+    int slices = p.slices;
+    if (runs_side_by_side(p)) {
+      slices = clamp((p.multiprocessors - tile_multiprocessors(p)) * p.stream_warps / p.kv_heads, 1, slices);
+    }
+    slices = clamp<int64>(strips / kFewestStrips, 1, slices);
+    length_ = divide(strips, slices);
+    longer_ = strips - length_ * slices;
+    request_ = index_ < slices && strips > 0 ? find_request(list, p.requests, begin(index_), probe) : -1;
+  }
+
+  WARPWAVE_DEVICE bool is_empty() const { return request_ < 0; }
+
+  WARPWAVE_DEVICE Segment next_segment(const Params& p) {
+    const Request request = p.schedule->streamed()[request_++];
+    const int64 start = request.work_end - request.work, end = begin(index_ + 1);
+    const bool can_split = p.stream_blocks > 0, begins_here = start >= begin(index_);
+    int first_strip = 0, end_strip = request.work - kStartStrips;
+    Split split = {0, 1};
+    if (can_split) {
+      first_strip = larger<int64>(begin(index_) - start - kStartStrips, 0);
+      end_strip = smaller(end, request.work_end) - start - kStartStrips;
+      const int first_slice = slice_of(start), last_slice = slice_of(request.work_end - 1);
+      // A slice has a block for the request that it continues, then one for a request that it begins.
+      split = {index_ - first_slice, last_slice - first_slice + 1, 2 * (kv_head_ * p.slices + first_slice) + 1};
+    }
+    const KeyRange seen = visible_keys(request.q_len, request.kv_len, 0, request.q_len - 1, window_of(p));
+    const int aligned = seen.begin / kStripKeys * kStripKeys, first_key = aligned + first_strip * kStripKeys;
+    const int key_begin = larger(first_key, seen.begin);
+    const KeyRange keys = {key_begin, larger(smaller(aligned + end_strip * kStripKeys, seen.end), key_begin)};
+    return {{request.mask_start, request.q_start, request.q_len, request.kv_len, kv_head_, 0, keys},
+            key_source(p, request, kv_head_, keys),
+            split,
+            first_key,
+            can_split || begins_here,
+            request.work_end >= end};
+  }
+
+ private:
+  static constexpr int kFewestStrips = 2;
+
+  /// Divides in 32 bits where it can: a 64-bit division is slow, and this is on the way to the first load.
+  WARPWAVE_DEVICE static int64 divide(int64 a, int64 b) { return (a | b) >> 32 ? a / b : uint32(a) / uint32(b); }
+
+  WARPWAVE_DEVICE int64 begin(int slice) const { return slice * length_ + smaller(slice, longer_); }
+
+  WARPWAVE_DEVICE int slice_of(int64 strip) const {
+    const bool is_in_longer = strip < begin(longer_);
+    return divide(is_in_longer ? strip : strip - longer_, length_ + is_in_longer);
+  }
+
+  int index_, kv_head_, request_;
+  int longer_;  // The first slices have one strip more, so that none is left empty.
+  int64 length_;
+};
