@@ -4,7 +4,7 @@
 // to read however the keys were split. This kernel is all latency, hence the little that it does
 // after its wait.
 //
-// Constants: those of problem.h, kWarps.
+// Constants: those of problem.h, kWarps, kHelpers (warps here for each streaming warp).
 #include "kernels_cuda/attention/slices.h"
 
 constexpr int kRuns = kValueDim / 8;  // A lane merges a run of eight columns,
@@ -83,13 +83,16 @@ WARPWAVE_DEVICE void merge(const Params& p, const MergeJob& job, bool is_rehears
 }
 
 /// The slices that continue a request share its merge, so none has more than one job.
-WARPWAVE_DEVICE MergeJob streamed_job(const Params& p, int worker) {
+WARPWAVE_DEVICE MergeJob streamed_job(const Params& p, int warp) {
+  const int worker = warp / kHelpers;
   if (2 * worker >= p.stream_blocks) return {};
   Slice slice(p, worker);
   if (slice.is_empty()) return {};
   const Segment segment = slice.next_segment(p);
   if (segment.split.part == 0) return {};
-  return merge_job(segment.work, segment.split, segment.split.part - 1, segment.split.parts - 1);
+  // The first helpers of all slices come first, so that a short merge spreads over the GPU.
+  const int share = warp % kHelpers * (segment.split.parts - 1) + segment.split.part - 1;
+  return merge_job(segment.work, segment.split, share, (segment.split.parts - 1) * kHelpers);
 }
 
 WARPWAVE_DEVICE void zero_padding(const Params& p, int first_token, int live_tokens, int warp) {

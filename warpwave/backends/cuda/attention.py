@@ -10,7 +10,6 @@ from warpwave.jit import params
 from warpwave.jit.recipe import Launch, Recipe
 from warpwave.tensors import TensorInfo
 
-_MERGE_WARPS = 8
 # The time that a multiprocessor takes to stream a strip, against 128 keys of a tile.
 _STRIP_COST = 0.07
 USE_WGMMA = True
@@ -132,8 +131,8 @@ def attention(call: Call) -> Recipe:
         )
     if tile:
         launches.append(launch(tile, device.multiprocessors))
+    stream_grid = ceil_div(slices * batch.kv_heads, stream_warps) if stream else 0
     if stream:
-        launches.append(launch(stream, ceil_div(slices * batch.kv_heads, stream_warps)))
-    merge = tiles.Kernel("kernels_cuda/attention/merge_parts.cu", {"kWarps": _MERGE_WARPS}, 32 * _MERGE_WARPS, 0)
-    launches.append(launch(merge, max(device.multiprocessors, ceil_div(stream_blocks // 2, _MERGE_WARPS))))
+        launches.append(launch(stream, stream_grid))
+    launches.append(launch(tiles.merge_kernel(stream_warps), max(device.multiprocessors, stream_grid)))
     return Recipe(launches, scratch_bytes, scratch.bytes_for(2 * most_slices * batch.kv_heads + most_tile_blocks))

@@ -9,8 +9,8 @@ from warpwave.devices import Device
 from warpwave.tensors import TensorInfo
 
 _PANEL_BYTES = 128
-_STREAM_STAGE_BYTES = 8192
-_STREAM_WARPS = 8
+# What one stage of all a block's warps holds: enough in flight to fill the memory bus, and no more.
+_STREAM_STAGE_BYTES = 64 * 1024
 _STREAM_STAGES = 2
 _WGMMA_MOST_STAGES = 3
 _WGMMA_CONTROL_BYTES = 512
@@ -36,10 +36,13 @@ def _register_width(k: TensorInfo, v: TensorInfo) -> int:
 
 def stream_kernel(k: TensorInfo, v: TensorInfo, device: Device) -> Kernel:
     key_bytes = _row_bytes(k, v)
-    keys = 2 * STRIP_KEYS if 2 * STRIP_KEYS * key_bytes <= _STREAM_STAGE_BYTES else STRIP_KEYS
+    # Fewer warps leave fewer parts to merge, but narrow keys take more instructions for their bytes.
+    warps = 8 if key_bytes <= 256 and _register_width(k, v) <= 192 else 4
+    keys = 2 * STRIP_KEYS if warps * 2 * STRIP_KEYS * key_bytes <= _STREAM_STAGE_BYTES else STRIP_KEYS
     parks_query = _register_width(k, v) > 256
+    if parks_query or device.shared_bytes < _STREAM_STAGES * _STREAM_STAGE_BYTES:
+        keys = STRIP_KEYS
     warp_bytes = _STREAM_STAGES * keys * key_bytes + (WARP_ROWS * round_up(k.shape[-1], 16) * 2 if parks_query else 0)
-    warps = _STREAM_WARPS if _register_width(k, v) <= 192 else _STREAM_WARPS // 2
     while warps * warp_bytes > device.shared_bytes:
         warps //= 2
     constants = {
@@ -47,11 +50,18 @@ def stream_kernel(k: TensorInfo, v: TensorInfo, device: Device) -> Kernel:
         "kKeys": keys,
         "kStages": _STREAM_STAGES,
         "kParksQuery": parks_query,
-        "kRegisters": 192 if warps == _STREAM_WARPS and device.sm == 90 else 255,
+        "kRegisters": 192 if warps == 8 and device.sm == 90 else 255,
     }
     # Over half of shared memory, or two blocks may land on one multiprocessor while another idles.
     shared_bytes = max(warps * warp_bytes, device.shared_bytes // 2 + 1024)
     return Kernel("kernels_cuda/attention/stream.cu", constants, 32 * warps, shared_bytes)
+
+
+def merge_kernel(stream_warps: int) -> Kernel:
+    # As many warps as fit in the registers that the streaming kernel leaves.
+    warps = 8 if stream_warps == 8 else 16
+    constants = {"kWarps": warps, "kHelpers": warps // max(stream_warps, 1)}
+    return Kernel("kernels_cuda/attention/merge_parts.cu", constants, 32 * warps, 0)
 
 
 def mma_tile_kernel(k: TensorInfo, v: TensorInfo) -> Kernel:
