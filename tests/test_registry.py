@@ -43,7 +43,7 @@ def attention(dtype=torch.bfloat16, head_dim=64):
 @pytest.mark.parametrize("arch", ARCHS)
 def test_no_op_falls_to_reference_on_a_supported_gpu(arch):
     chosen = {op: explain(op, arch=arch).backend for op in dispatch.OPS}
-    assert chosen == {op: "cuda" if "attention" in op else "portable" for op in dispatch.OPS}
+    assert chosen == {op: "cuda" if "attention" in op or "lora" in op else "portable" for op in dispatch.OPS}
 
 
 def test_the_cpu_is_served_by_reference_with_no_warning_even_when_strict(monkeypatch):

@@ -16,12 +16,13 @@ from torch import Tensor
 from warpwave import registry
 from warpwave.call import Spec
 from warpwave.conformance.examples import ATTENTION_OPS, OPS
+from warpwave.conformance.lora_cases import LORA_OPS
 from warpwave.devices import AMD_ARCHS, Device, named_device
 
 # The vendors that each of our GPU back ends runs on, and the ops that it may not decline there.
 _PROMISES = {
-    "cuda": (("nvidia",), ATTENTION_OPS),
-    "hip": (("amd",), ATTENTION_OPS),
+    "cuda": (("nvidia",), (*ATTENTION_OPS, *LORA_OPS)),
+    "hip": (("amd",), (*ATTENTION_OPS, *LORA_OPS)),
     "portable": (("nvidia", "amd"), tuple(op for op in OPS if op not in ATTENTION_OPS)),
 }
 _STALL_CYCLES = 50_000_000

@@ -55,10 +55,7 @@ def _check_operands(checks: Checks, k_name: str, v_name: str, leading: tuple[str
     if checks.uses("mask"):
         checks.tensor("mask", ("bool", "uint8"), ("entries",))
     check_kv_scales(checks, k)
-    if checks.given("workspace"):
-        workspace = checks.tensor("workspace", ("uint8",), ("bytes",))
-        if workspace.numel > 1 and workspace.strides != (1,):
-            checks.fail("workspace", f"has stride {workspace.strides[0]}", "a dense tensor")
+    checks.workspace()
     checks.tensor("out", (q.dtype,), (tokens, q_heads, v.shape[-1]))
     if checks.uses("lse"):
         checks.tensor("lse", ("float32",), (tokens, q_heads))

@@ -108,6 +108,13 @@ class Checks:
         else:
             self.tensor(name, ("float32",), value.shape if value.shape in ((), (1,)) else (count,))
 
+    def workspace(self) -> None:
+        """The caller's scratch, if there is any."""
+        if self.given("workspace"):
+            workspace = self.tensor("workspace", ("uint8",), ("bytes",))
+            if workspace.numel > 1 and workspace.strides != (1,):
+                self.fail("workspace", f"has stride {workspace.strides[0]}", "a dense tensor")
+
     def nonempty(self, name: str, dims: slice) -> None:
         shape = self.arguments[name].shape
         if math.prod(shape[dims]) == 0:

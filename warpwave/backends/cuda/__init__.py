@@ -2,6 +2,8 @@
 
 from warpwave.backends.base import KernelBackend
 from warpwave.backends.cuda import attention, attention_plan
+from warpwave.backends.lora import lora_ops
+from warpwave.backends.lora_kernels import MatrixKernels
 from warpwave.call import Spec
 from warpwave.tensors import HALF_FLOATS
 
@@ -15,6 +17,7 @@ class CudaBackend(KernelBackend):
         "plan_attention": (attention_plan.plan, _ATTENTION),
         "paged_attention": (attention.attention, _ATTENTION),
         "ragged_attention": (attention.attention, _ATTENTION),
+        **lora_ops(MatrixKernels("kernels_cuda/lora/lora_shrink_mma.cu", "kernels_cuda/lora/lora_expand_mma.cu")),
     }
 
     def decline(self, spec: Spec) -> str | None:

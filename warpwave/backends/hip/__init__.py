@@ -3,6 +3,8 @@
 from warpwave.backends.attention_call import FEATURES
 from warpwave.backends.base import KernelBackend
 from warpwave.backends.hip import attention, attention_plan
+from warpwave.backends.lora import lora_ops
+from warpwave.backends.lora_kernels import MatrixKernels
 from warpwave.call import Spec
 from warpwave.devices import AMD_ARCHS
 from warpwave.tensors import HALF_FLOATS
@@ -17,6 +19,7 @@ class HipBackend(KernelBackend):
         "plan_attention": (attention_plan.plan, FEATURES),
         "paged_attention": (attention.attention, FEATURES),
         "ragged_attention": (attention.attention, FEATURES),
+        **lora_ops(MatrixKernels("kernels_hip/lora/lora_shrink_mfma.cu", "kernels_hip/lora/lora_expand_mfma.cu")),
     }
 
     def decline(self, spec: Spec) -> str | None:

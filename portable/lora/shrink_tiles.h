@@ -1,0 +1,158 @@
+// The shrink on a matrix unit. A block multiplies kTokens tokens by kRows rows of A, over one split of the columns.
+//
+// Both pass through a ring of kStages stages, each kDepth columns deep. A wave takes up to 32 x 32 of the result.
+// Waves that are left over share the depth, and their sums are added in a fixed order at the end.
+//
+// Constants: those of problem.h; kThreads, kTokens, kRows, kDepth, kStages, kSharedBytes; kDense, for x and A.
+#pragma once
+
+#include "portable/lora/tiles.h"
+
+constexpr int kWaveTokens = kTokens < 32 ? kTokens : 32, kWaveRows = kRows < 32 ? kRows : 32;
+constexpr int kTokenWaves = kTokens / kWaveTokens, kRowWaves = kRows / kWaveRows;
+constexpr int kDepthWaves = kThreads / kWaveSize / kTokenWaves / kRowWaves;
+constexpr int kTokenUnits = kWaveTokens / kUnitRows, kRowUnits = kWaveRows / kUnitRows;
+constexpr int kStageRows = kTokens + kRows, kRowChunks = kDepth / kChunk;
+// The padding spreads a wave's sums over the banks.
+constexpr int kSumPitch = kRows + 4;
+static_assert(kDepth % (kDepthWaves * kUnitDepth) == 0 && kStages >= 2);
+static_assert(kStages * kStageRows * kDepth * sizeof(T) <= kSharedBytes);
+static_assert(kDepthWaves * kTokens * kSumPitch * sizeof(float) <= kSharedBytes);
+
+/// A thread's share of filling a stage, whose rows are the tokens and then the weights.
+template <typename Unit>
+struct StageLoader {
+  static constexpr int kRowsAtOnce = kThreads / kRowChunks, kPasses = (kStageRows - 1) / kRowsAtOnce + 1;
+  const Params& p;
+  const T* sources[kPasses];  ///< Null for a row that is not live.
+
+  WARPWAVE_DEVICE static int row(int pass) { return pass * kRowsAtOnce + thread_index() / kRowChunks; }
+  WARPWAVE_DEVICE static bool exists(int pass) { return kStageRows % kRowsAtOnce == 0 || row(pass) < kStageRows; }
+
+  WARPWAVE_DEVICE StageLoader(const Params& p, const TokenTile& tile, int first_row) : p(p) {
+#pragma unroll
+    for (int pass = 0; pass < kPasses; ++pass) {
+      const int weight_row = first_row + row(pass) - kTokens;
+      sources[pass] = nullptr;
+      if (row(pass) < tile.count) sources[pass] = p.x.at(tile.token(p, row(pass)));
+      if (row(pass) >= kTokens && exists(pass) && weight_row < p.slices * tile.rank) {
+        sources[pass] = p.a.at(tile.adapter, weight_row);
+      }
+    }
+  }
+
+  WARPWAVE_DEVICE void start(StagedRows<kDepth> stage, int first_column, int end) const {
+    const int chunk = thread_index() % kRowChunks, column = first_column + chunk * kChunk;
+    if constexpr (kDense && Unit::kCopiesAsync) {
+#pragma unroll
+      for (int pass = 0; pass < kPasses; ++pass) {
+        const bool is_live = sources[pass] && column < end;
+        if (exists(pass)) Unit::copy(&stage.at(row(pass), chunk), is_live ? sources[pass] + column : p.x.data, is_live);
+      }
+    } else {
+      Chunk chunks[kPasses];
+#pragma unroll
+      for (int pass = 0; pass < kPasses; ++pass) {
+        const int64 stride = row(pass) < kTokens ? p.x.column_stride() : p.a.column_stride();
+        chunks[pass] = load_vector<kChunk, kDense>(sources[pass], stride, column, sources[pass] ? end : 0);
+      }
+#pragma unroll
+      for (int pass = 0; pass < kPasses; ++pass) {
+        if (exists(pass)) stage.at(row(pass), chunk) = bit_cast<ChunkWords>(chunks[pass]);
+      }
+    }
+  }
+};
+
+/// A wave's part of the product.
+template <typename Unit>
+struct WaveProduct {
+  int wave = thread_index() / kWaveSize;
+  int first_token = wave % kTokenWaves * kWaveTokens, first_row = wave / kTokenWaves % kRowWaves * kWaveRows;
+  int depth_part = wave / (kTokenWaves * kRowWaves);
+  Products sums[kTokenUnits][kRowUnits] = {};
+
+  WARPWAVE_DEVICE void add(StagedRows<kDepth> stage) {
+#pragma unroll
+    for (int step = 0; step < kDepth / kUnitDepth / kDepthWaves; ++step) {
+      const int chunk = (step * kDepthWaves + depth_part) * (kUnitDepth / kChunk) + Unit::quarter();
+      Operand tokens[kTokenUnits], weights[kRowUnits];
+#pragma unroll
+      for (int i = 0; i < kLaneRows; ++i) {
+#pragma unroll
+        for (int t = 0; t < kTokenUnits; ++t) {
+          tokens[t][i] = stage.at(first_token + t * kUnitRows + Unit::token_row(i), chunk);
+        }
+#pragma unroll
+        for (int r = 0; r < kRowUnits; ++r) {
+          weights[r][i] = stage.at(kTokens + first_row + r * kUnitRows + Unit::weight_row(i), chunk);
+        }
+      }
+#pragma unroll
+      for (int t = 0; t < kTokenUnits; ++t) {
+#pragma unroll
+        for (int r = 0; r < kRowUnits; ++r) Unit::multiply(sums[t][r], tokens[t], weights[r]);
+      }
+    }
+  }
+
+  /// Into [kDepthWaves][kTokens][kSumPitch].
+  WARPWAVE_DEVICE void write(float* all_sums) const {
+#pragma unroll
+    for (int unit = 0; unit < kTokenUnits * kRowUnits; ++unit) {
+      const int t = unit / kRowUnits, r = unit % kRowUnits, row = first_row + r * kUnitRows + 4 * Unit::quarter();
+#pragma unroll
+      for (int i = 0; i < kLaneRows; ++i) {
+        const int token = first_token + t * kUnitRows + Unit::token_row(i);
+        store_vector<true>(all_sums + (depth_part * kTokens + token) * kSumPitch, 1, row, kRows,
+                           make_vector<float, 4>([&](int j) { return sums[t][r][i][j]; }));
+      }
+    }
+  }
+};
+
+/// `shared` has kSharedBytes.
+template <typename Unit>
+WARPWAVE_DEVICE void shrink_tiles(const Params& p, void* shared) {
+  const int part = block_index() % p.parts, split = part % kSplits, first_row = part / kSplits * kRows;
+  wait_for_prior_kernel();
+  const TokenTile tile = find_tile<kTokens>(p, block_index() / p.parts);
+  const int live_rows = p.slices * tile.rank - first_row;
+  if (tile.rank == 0 || (kFused && live_rows <= 0)) return;
+
+  const float scale = p.scale[tile.adapter];
+  const int begin = split * p.part_size, end = live_rows > 0 ? smaller(begin + p.part_size, p.in_width) : 0;
+  const int steps = ceil_div(larger(end - begin, 0), kDepth);
+  const auto stage = [&](uint32 step) {
+    return StagedRows<kDepth>{static_cast<ChunkWords*>(shared) + step % kStages * kStageRows * kRowChunks};
+  };
+  const StageLoader<Unit> loader(p, tile, first_row);
+  const auto start = [&](int step) {
+    if (step < steps) loader.start(stage(step), begin + step * kDepth, end);
+    Unit::commit();
+  };
+
+  WaveProduct<Unit> product;
+#pragma unroll
+  for (int step = 0; step < kStages - 1; ++step) start(step);
+  for (int step = 0; step < steps; ++step) {
+    Unit::template wait<kStages - 2>();
+    block_barrier();
+    start(step + kStages - 1);
+    if (product.first_token < tile.count && product.first_row < live_rows) product.add(stage(step));
+  }
+
+  float* all_sums = static_cast<float*>(shared);
+  block_barrier();
+  product.write(all_sums);
+  block_barrier();
+  const int row = thread_index() % kRows;
+  if (first_row + row >= p.slices * p.max_rank) return;
+#pragma unroll 4
+  for (int token = thread_index() / kRows; token < tile.count; token += kThreads / kRows) {
+    float sum = 0.0f;
+#pragma unroll
+    for (int i = 0; i < kDepthWaves; ++i) sum += all_sums[(i * kTokens + token) * kSumPitch + row];
+    *p.hidden.at(split, tile.token(p, token), first_row + row) = from_float<Hidden>(row < live_rows ? sum * scale : 0);
+  }
+}

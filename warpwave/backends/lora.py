@@ -1,0 +1,127 @@
+"""The recipe for LoRA on every GPU back end: grouping where it is needed, then the shrink, the expand or both."""
+
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
+
+from warpwave.backends import lora_kernels as kernels
+from warpwave.backends.attention_call import place_pieces, workspace_bytes
+from warpwave.backends.lora_kernels import CHUNK, MOST_SPLITS, Kernel, MatrixKernels, Sizes
+from warpwave.call import Call
+from warpwave.errors import Declined
+from warpwave.jit import params
+from warpwave.jit.recipe import Launch, Recipe
+
+_HIGHEST_RANK = 256
+# Leaves room to step past the last token or column in 32 bits.
+_LARGEST_SIZE = 2**30
+_GROUP_THREADS = 512
+# Below this mean length of a segment, tiles would be nearly empty and would save few reads of the weights.
+_SHORTEST_TILED_SEGMENT = 2
+# For fewer tokens than this, a launch that groups them costs more than it can save.
+_FEWEST_GROUPED_TOKENS = 32
+
+
+def _takes_tiles(call: Call, sizes: Sizes) -> bool:
+    if call["batch_invariant"]:
+        return True
+    is_worth_grouping = call["lengths"] is not None or sizes.tokens >= _FEWEST_GROUPED_TOKENS
+    return is_worth_grouping and sizes.tokens >= _SHORTEST_TILED_SEGMENT * sizes.segments
+
+
+def _halves(call: Call, sizes: Sizes, matrix: MatrixKernels | None, most_splits: int) -> dict[str, Kernel]:
+    """The kernel of each half that the call has, by the name of its weights."""
+    if matrix:
+        shrink = partial(kernels.tiled_shrink, matrix.shrink, sizes, call.device, most_splits, call["batch_invariant"])
+        expand = partial(kernels.tiled_expand, matrix.expand, sizes, call.device)
+    else:
+        shrink, expand = partial(kernels.vector_shrink, sizes), partial(kernels.vector_expand, sizes)
+    return {weights: choose() for weights, choose in (("a", shrink), ("b", expand)) if call.get(weights)}
+
+
+def _in_scratch(address: params.Field, *words: int) -> params.Field:
+    """A `View` or `Indices`: an address, and then its int64 members."""
+    return params.pack({"data": address, "words": params.int64_array(words)})[0]
+
+
+def _group(call: Call, sizes: Sizes, places: Mapping[str, params.Field]) -> Launch:
+    fields: dict[str, params.Value] = {
+        "token_adapters": params.indices(call["adapters"]),
+        **{name: places[name] for name in ("order", "adapters", "lengths")},
+        "tokens": sizes.tokens,
+        "adapter_count": sizes.adapter_count,
+    }
+    constants = {"kThreads": _GROUP_THREADS}
+    return Launch("portable/lora/lora_group.cu", constants, fields, blocks=sizes.adapter_count, threads=_GROUP_THREADS)
+
+
+def _launch(
+    call: Call, sizes: Sizes, weights: str, halves: Mapping[str, Kernel], places: Mapping[str, params.Field]
+) -> Launch:
+    kernel, hidden = halves[weights], call.get("hidden") or call.get("out")
+    width, is_grouped = sizes.hidden_width, "order" in places
+    # The vector expand moves y an element at a time.
+    operands = ("x", "a") if weights == "a" else ("b", "y") if kernel.tile_tokens > 1 else ("b",)
+    constants: dict[str, int | str] = {
+        "T": call.spec.dtype,
+        "Hidden": hidden.dtype if hidden else "float32",
+        "kFused": hidden is None,
+        "kSplits": max(half.splits for half in halves.values()),
+        "kDense": all(call[name].has_aligned_rows(CHUNK) for name in operands),
+        **kernel.constants,
+    }
+    if "y" in operands:
+        constants["kDenseHidden"] = hidden.has_aligned_rows(4) if hidden else width % 4 == 0
+    fields = {
+        **{name: params.view(call.get(name), ndim) for name, ndim in (("x", 2), ("a", 3), ("b", 3), ("y", 2))},
+        "hidden": params.view(hidden, 3, (0, *hidden.strides))
+        if hidden
+        else _in_scratch(places["hidden"], sizes.tokens * width, width, 1),
+        **{
+            name: _in_scratch(places[name], 0, 1, 0) if is_grouped else params.indices(call[name])
+            for name in ("adapters", "lengths")
+        },
+        **{name: params.indices(call.get(name)) for name in ("ranks", "slice_offsets")},
+        "scale": params.floats(call.get("scale")),
+        "order": places["order"] if is_grouped else params.pointer(None),
+        "tokens": sizes.tokens,
+        "segments": sizes.segments if is_grouped or call["lengths"] else -1,
+        **{name: getattr(sizes, name) for name in ("adapter_count", "max_rank", "slices", "in_width", "out_width")},
+        "parts": kernel.parts,
+        "part_size": kernel.part_size,
+    }
+    blocks, threads = sizes.most_tiles(kernel.tile_tokens) * kernel.parts, kernel.constants["kThreads"]
+    return Launch(kernel.source, constants, fields, blocks=blocks, threads=threads, shared_bytes=kernel.shared_bytes)
+
+
+def _recipe(matrix: MatrixKernels | None, call: Call) -> Recipe:
+    sizes, workspace, is_fused = Sizes.of(call), call["workspace"], call.spec.op == "lora"
+    if sizes.max_rank > _HIGHEST_RANK:
+        raise Declined(f"takes ranks up to {_HIGHEST_RANK}, not {sizes.max_rank}")
+    if max(sizes.tokens, sizes.segments, sizes.hidden_width, sizes.in_width, sizes.out_width) >= _LARGEST_SIZE:
+        raise Declined("the kernels count tokens and columns in 32 bits")
+    matrix = matrix if _takes_tiles(call, sizes) else None
+    is_grouped = matrix is not None and call["lengths"] is None
+
+    def pieces(halves: Mapping[str, Kernel]) -> dict[str, int]:
+        counts = {"hidden": halves["a"].splits * sizes.tokens * sizes.hidden_width} if is_fused else {}
+        if is_grouped:
+            counts |= {"order": sizes.tokens, "adapters": sizes.adapter_count, "lengths": sizes.adapter_count}
+        return {name: 4 * count for name, count in counts.items()}
+
+    # Only the expand of the same call can add splits up. In an invariant call, the workspace has no say in the bits.
+    choices = [_halves(call, sizes, matrix, MOST_SPLITS if is_fused else 1)]
+    if is_fused and not call["batch_invariant"]:
+        choices += [_halves(call, sizes, matrix, splits) for splits in (2, 1)]
+    fitting = [halves for halves in choices if workspace and workspace_bytes(pieces(halves)) <= workspace.numel]
+    # A workspace that is too small for any is passed over.
+    halves = (fitting or choices)[0]
+    places, scratch_bytes = place_pieces(pieces(halves), workspace if fitting else None)
+
+    launches = [_group(call, sizes, places)] if is_grouped else []
+    launches += [_launch(call, sizes, weights, halves, places) for weights in halves]
+    return Recipe(launches, scratch_bytes, workspace_bytes(pieces(choices[0])) if places else 0)
+
+
+def lora_ops(matrix: MatrixKernels | None = None) -> dict[str, tuple[Callable[[Call], Recipe], Collection[str]]]:
+    """A back end's entries for the three ops. With no `matrix`, segments of every length take the vector path."""
+    return dict.fromkeys(("lora", "lora_shrink", "lora_expand"), (partial(_recipe, matrix), ("batch_invariant",)))

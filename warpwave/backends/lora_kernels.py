@@ -1,0 +1,152 @@
+"""The shapes of the LoRA kernels: vectors, or tiles for a vendor's matrix unit."""
+
+from dataclasses import dataclass
+
+from warpwave.backends.sizes import ceil_div, next_power_of_two, round_up
+from warpwave.call import Call
+from warpwave.devices import Device
+
+# As in portable/lora/: the elements that a thread moves at once, and the columns that a matrix unit sums at once.
+CHUNK = 8
+_UNIT_DEPTH = 32
+
+_THREADS = 256
+_VECTOR_SHRINK_ROWS = 4
+_VECTOR_EXPAND_ROWS = 8
+
+# Tokens by rows of A. The larger a tile, the less often x and A are read again.
+_SHRINK_TILES = ((128, 64), (64, 64), (32, 32), (16, 16))
+_INVARIANT_TILE = (64, 64)
+_SHRINK_WAVES = 8
+_SHRINK_SHARED_BYTES = 96 << 10
+_LEAST_STAGE_BYTES = 16 << 10
+# Every block of the expand adds the splits up again, so they must be few.
+MOST_SPLITS = 4
+_LEAST_SPLIT_WIDTH = 256
+_EXPAND_TOKENS = (64, 16)
+_EXPAND_THREADS = 256
+_EXPAND_RESIDENT = 2
+_EXPAND_BLOCKS_PER_MULTIPROCESSOR = 2
+_WAVE_COLUMNS = 32
+
+
+@dataclass(frozen=True)
+class MatrixKernels:
+    """A vendor's sources for the tiled kernels."""
+
+    shrink: str
+    expand: str
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """What the shapes of a call say. The mapping itself is known only on the device."""
+
+    tokens: int
+    segments: int
+    """With an adapter for each token, the segments that grouping would make."""
+    adapter_count: int
+    max_rank: int
+    slices: int
+    in_width: int
+    out_width: int
+
+    @classmethod
+    def of(cls, call: Call) -> "Sizes":
+        a, b = call.get("a"), call.get("b")
+        tokens, adapter_count = (call.get("x") or call["y"]).shape[0], (a or b).shape[0]
+        width = (a or call["hidden"]).shape[1]
+        max_rank = b.shape[2] if b else width // call["slices"]
+        segments = call["lengths"].numel if call["lengths"] else adapter_count
+        widths = (a.shape[2] if a else 0, b.shape[1] if b else 0)
+        return cls(tokens, segments, adapter_count, max_rank, width // max_rank, *widths)
+
+    @property
+    def hidden_width(self) -> int:
+        return self.slices * self.max_rank
+
+    def most_tiles(self, height: int) -> int:
+        return max((self.tokens + min(self.segments, self.tokens) * (height - 1)) // height, 1)
+
+    def likely_tiles(self, height: int) -> int:
+        return max(ceil_div(self.tokens, height), min(self.segments, self.tokens), 1)
+
+    def fills(self, height: int) -> bool:
+        """Whether a segment of the mean length fills enough of a tile."""
+        return height * self.segments <= 3 * self.tokens
+
+
+@dataclass(frozen=True)
+class Kernel:
+    source: str
+    constants: dict[str, int]
+    tile_tokens: int
+    parts: int
+    """The blocks that share a tile of tokens."""
+    part_size: int = 0
+    splits: int = 1
+    shared_bytes: int = 0
+
+
+def vector_shrink(sizes: Sizes) -> Kernel:
+    constants = {"kThreads": _THREADS, "kRows": _VECTOR_SHRINK_ROWS}
+    parts = ceil_div(sizes.hidden_width, _VECTOR_SHRINK_ROWS)
+    return Kernel("portable/lora/lora_shrink_vectors.cu", constants, 1, parts)
+
+
+def vector_expand(sizes: Sizes) -> Kernel:
+    team = next_power_of_two(ceil_div(sizes.max_rank, CHUNK))
+    columns = _THREADS // team * _VECTOR_EXPAND_ROWS
+    constants = {"kThreads": _THREADS, "kTeam": team, "kRows": _VECTOR_EXPAND_ROWS}
+    return Kernel("portable/lora/lora_expand_vectors.cu", constants, 1, ceil_div(sizes.out_width, columns), columns)
+
+
+def _shrink_shape(sizes: Sizes, device: Device, most_splits: int) -> tuple[int, int, int]:
+    """The largest tile, and then the fewest splits, that give most multiprocessors a block."""
+    for tokens, most_rows in _SHRINK_TILES:
+        rows = min(most_rows, max(next_power_of_two(sizes.hidden_width), 16))
+        blocks = sizes.likely_tiles(tokens) * ceil_div(sizes.hidden_width, rows)
+        splits = min(next_power_of_two(ceil_div(3 * device.multiprocessors, 4 * blocks)), most_splits)
+        if sizes.fills(tokens) and 4 * blocks * splits >= 3 * device.multiprocessors:
+            break
+    return tokens, rows, splits
+
+
+def tiled_shrink(source: str, sizes: Sizes, device: Device, most_splits: int, is_invariant: bool) -> Kernel:
+    most_splits = min(most_splits, next_power_of_two(ceil_div(sizes.in_width, _LEAST_SPLIT_WIDTH)))
+    # The shape and the splits fix the order of each sum.
+    tokens, rows, splits = (
+        (*_INVARIANT_TILE, most_splits) if is_invariant else _shrink_shape(sizes, device, most_splits)
+    )
+    depth_waves = _SHRINK_WAVES // (ceil_div(tokens, 32) * ceil_div(rows, 32))
+    depth = max(depth_waves * _UNIT_DEPTH, next_power_of_two(_LEAST_STAGE_BYTES // (2 * (tokens + rows))))
+    stage_bytes = 2 * (tokens + rows) * depth
+    # AMD's stages are filled through registers, one at a time, and its shared memory is declared in the kernel.
+    is_async = device.vendor == "nvidia"
+    stages = min(_SHRINK_SHARED_BYTES, device.shared_bytes) // stage_bytes if is_async else 2
+    shared_bytes = max(stages * stage_bytes, depth_waves * tokens * (rows + 4) * 4)
+    constants = {
+        "kThreads": _SHRINK_WAVES * device.wave_size,
+        "kTokens": tokens,
+        "kRows": rows,
+        "kDepth": depth,
+        "kStages": stages,
+        "kSharedBytes": shared_bytes,
+    }
+    parts, split_width = splits * ceil_div(sizes.hidden_width, rows), round_up(ceil_div(sizes.in_width, splits), depth)
+    return Kernel(source, constants, tokens, parts, split_width, splits, shared_bytes if is_async else 0)
+
+
+def tiled_expand(source: str, sizes: Sizes, device: Device) -> Kernel:
+    step = _EXPAND_THREADS // device.wave_size * _WAVE_COLUMNS
+    steps = ceil_div(sizes.out_width, step)
+    for tokens in _EXPAND_TOKENS:
+        if sizes.fills(tokens) and 4 * sizes.likely_tiles(tokens) * steps >= 3 * device.multiprocessors:
+            break
+    rank = round_up(sizes.max_rank, _UNIT_DEPTH)
+    # A wave holds its columns of B in registers, so from some rank on only one block fits.
+    resident = _EXPAND_RESIDENT if rank <= 64 else 1
+    blocks = _EXPAND_BLOCKS_PER_MULTIPROCESSOR * device.multiprocessors
+    columns = step * ceil_div(steps, max(blocks // sizes.likely_tiles(tokens), 1))
+    constants = {"kThreads": _EXPAND_THREADS, "kResidentBlocks": resident, "kTokens": tokens, "kRank": rank}
+    return Kernel(source, constants, tokens, ceil_div(sizes.out_width, columns), columns)

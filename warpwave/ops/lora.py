@@ -1,0 +1,179 @@
+"""Low-rank adapters, a different one for each part of a batch."""
+
+from collections.abc import Callable
+
+from warpwave.ops.checks import Checks
+from warpwave.ops.contents import Contents
+from warpwave.ops.dispatch import Op
+from warpwave.tensors import FLOATS, INDICES, Tensor, TensorInfo
+
+
+def _check_mapping(checks: Checks, tokens: int, adapter_count: int) -> None:
+    if checks.given("lengths"):
+        checks.tensor("lengths", INDICES, checks.tensor("adapters", INDICES, ("segments",)).shape)
+    else:
+        checks.tensor("adapters", INDICES, (tokens,))
+    if checks.given("ranks"):
+        checks.tensor("ranks", INDICES, (adapter_count,))
+    if checks.flag("batch_invariant"):
+        checks.features.add("batch_invariant")
+    checks.workspace()
+
+
+def _check_x_and_a(checks: Checks) -> tuple[TensorInfo, TensorInfo]:
+    x = checks.tensor("x", FLOATS, ("tokens", "in_width"))
+    checks.nonempty("x", slice(1, None))
+    a = checks.tensor("a", (x.dtype,), ("adapters", "slices * max_rank", x.shape[1]))
+    checks.nonempty("a", slice(None))
+    checks.floats("scale", a.shape[0])
+    return x, a
+
+
+def _check_y_and_b(checks: Checks, dtypes: tuple[str, ...], tokens: int | str, adapter_count: int | str) -> int:
+    """Returns the width of the low-rank rows."""
+    y = checks.tensor("y", dtypes, (tokens, "out_width"))
+    checks.nonempty("y", slice(1, None))
+    b = checks.tensor("b", (y.dtype,), (adapter_count, y.shape[1], "max_rank"))
+    checks.nonempty("b", slice(None))
+    if not checks.given("slice_offsets"):
+        return b.shape[2]
+    (entries,) = checks.tensor("slice_offsets", INDICES, ("slices + 1",)).shape
+    if entries < 2:
+        checks.fail("slice_offsets", f"has shape [{entries}]", "at least two entries")
+    return (entries - 1) * b.shape[2]
+
+
+def _hidden_dtypes(dtype: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys((dtype, "float32")))
+
+
+def _validate_both(checks: Checks) -> None:
+    x, a = _check_x_and_a(checks)
+    width = _check_y_and_b(checks, (x.dtype,), x.shape[0], a.shape[0])
+    checks.tensor("a", (x.dtype,), (a.shape[0], width, x.shape[1]))
+    _check_mapping(checks, x.shape[0], a.shape[0])
+
+
+def _validate_shrink(checks: Checks) -> None:
+    x, a = _check_x_and_a(checks)
+    if a.shape[1] % checks.integer("slices", 1):
+        checks.fail("slices", f"is {checks['slices']}", f"a divisor of the {a.shape[1]} rows of each adapter in a")
+    checks.tensor("out", _hidden_dtypes(x.dtype), (x.shape[0], a.shape[1]))
+    _check_mapping(checks, x.shape[0], a.shape[0])
+
+
+def _validate_expand(checks: Checks) -> None:
+    width = _check_y_and_b(checks, FLOATS, "tokens", "adapters")
+    y = checks["y"]
+    checks.tensor("hidden", _hidden_dtypes(y.dtype), (y.shape[0], width))
+    _check_mapping(checks, y.shape[0], checks["b"].shape[0])
+
+
+def _check_contents(contents: Contents) -> None:
+    a, b, lengths = contents.get("a"), contents.get("b"), contents.get("lengths")
+    contents.require_range("adapters", -1, len(a if b is None else b) - 1)
+    if lengths is not None:
+        tokens = len(contents.get("x" if b is None else "y"))
+        contents.require_range("lengths", 0, tokens)
+        contents.require("lengths", lengths.cumsum(0) <= tokens, f"lengths that add up to at most the {tokens} tokens")
+    if contents.get("ranks") is not None:
+        contents.require_range("ranks", 0, a.shape[1] // contents.get("slices") if b is None else b.shape[2])
+    if contents.get("slice_offsets") is not None:
+        contents.require_indptr("slice_offsets", b.shape[1])
+
+
+def _op(name: str, parameters: str, validate: Callable[[Checks], None], output: str) -> Op:
+    parameters += " adapters lengths ranks batch_invariant workspace"
+    return Op(name, parameters, validate, outputs={output: (), "workspace": ()}, check_contents=_check_contents)
+
+
+_BOTH = _op("lora", "x a b y scale slice_offsets", _validate_both, "y")
+_SHRINK = _op("lora_shrink", "x a out scale slices", _validate_shrink, "out")
+_EXPAND = _op("lora_expand", "y hidden b slice_offsets", _validate_expand, "y")
+
+
+def lora(
+    x: Tensor,
+    a: Tensor,
+    b: Tensor,
+    y: Tensor,
+    adapters: Tensor,
+    *,
+    lengths: Tensor | None = None,
+    ranks: Tensor | None = None,
+    scale: float | Tensor = 1.0,
+    slice_offsets: Tensor | None = None,
+    batch_invariant: bool = False,
+    workspace: Tensor | None = None,
+    backend: str | None = None,
+) -> None:
+    """Adds `scale * x @ a[i].T @ b[i].T` to each row of `y`, where `i` is the adapter of that token.
+
+    Args:
+        x: `[tokens, in_width]`.
+        a: `[adapter_count, slices * max_rank, in_width]`. Slices are packed at the adapter's own rank `r`:
+            slice `s` is rows `s * r` to `(s + 1) * r`. Later rows are padding.
+        b: `[adapter_count, out_width, max_rank]`. Columns from `r` on are padding.
+        y: `[tokens, out_width]`, this op's output.
+        adapters: the adapter of each token, in any order; with `lengths`, that of each segment. A token whose
+            adapter is -1, or has rank 0, is left alone.
+        lengths: the tokens in each segment, which may be 0. Tokens after the last segment are left alone.
+        ranks: `[adapter_count]`, each from 0 to `max_rank`, which is the default.
+        scale: a number, or a float32 tensor with one element or one for each adapter.
+        slice_offsets: `[slices + 1]`, for a fused projection such as QKV. Slice `s` is added to the columns
+            of `y` from `slice_offsets[s]` to `slice_offsets[s + 1]`, and has those same rows of `b`.
+        batch_invariant: makes a token's bits independent of the rest of the batch, at some cost in speed.
+        workspace: uint8 scratch to use in place of a fresh allocation; see `workspace_size`.
+
+    All of these tensors are read on the device, so a captured graph replays with other adapters.
+    """
+    _BOTH.run(x, a, b, y, scale, slice_offsets, adapters, lengths, ranks, batch_invariant, workspace, backend)
+
+
+def lora_shrink(
+    x: Tensor,
+    a: Tensor,
+    adapters: Tensor,
+    *,
+    lengths: Tensor | None = None,
+    ranks: Tensor | None = None,
+    scale: float | Tensor = 1.0,
+    slices: int = 1,
+    batch_invariant: bool = False,
+    workspace: Tensor | None = None,
+    out: Tensor | None = None,
+    backend: str | None = None,
+) -> Tensor:
+    """The first half of `lora`: returns `scale * x @ a[i].T`, which is `[tokens, slices * max_rank]`.
+
+    A row holds `slices * r` values for its adapter's rank `r`, and then zeros. The row of a token that `lora`
+    would leave alone is left alone in `out`, and is zero in a new result. `out` has the dtype of `x`, or float32.
+    """
+    if out is None:
+        shape = (_SHRINK.shape("x", x, 2)[0], _SHRINK.shape("a", a, 3)[1])
+        out = _SHRINK.allocate("x", x, shape)
+        if not isinstance(out, TensorInfo):
+            out[...] = 0
+    _SHRINK.run(x, a, out, scale, slices, adapters, lengths, ranks, batch_invariant, workspace, backend)
+    return out
+
+
+def lora_expand(
+    hidden: Tensor,
+    b: Tensor,
+    y: Tensor,
+    adapters: Tensor,
+    *,
+    lengths: Tensor | None = None,
+    ranks: Tensor | None = None,
+    slice_offsets: Tensor | None = None,
+    batch_invariant: bool = False,
+    workspace: Tensor | None = None,
+    backend: str | None = None,
+) -> None:
+    """The second half of `lora`: adds `hidden @ b[i].T` to `y`, slice by slice.
+
+    `hidden` is laid out as `lora_shrink` writes it. It has the dtype of `y`, or float32, which a back end
+    may round to that of `y`.
+    """
+    _EXPAND.run(y, hidden, b, slice_offsets, adapters, lengths, ranks, batch_invariant, workspace, backend)
