@@ -19,15 +19,15 @@ _HUB_FILES = [
 ]
 
 
-def find(name: str) -> Path:
-    """The folder of a checkpoint: `name` itself, or else its download from the hub."""
+def find(name: str, files: list[str] = _HUB_FILES) -> Path:
+    """The folder of a checkpoint: `name` itself, or else the download of its `files` from the hub."""
     if (folder := Path(name).expanduser()).is_dir():
         return folder
 
     from huggingface_hub import snapshot_download
 
     try:
-        return Path(snapshot_download(name, allow_patterns=_HUB_FILES, ignore_patterns=["*/*"]))
+        return Path(snapshot_download(name, allow_patterns=files, ignore_patterns=["*/*"]))
     except (OSError, ValueError) as error:
         raise ValueError(f"{name} is no folder, and the hub did not give it: {error}") from error
 

@@ -13,6 +13,8 @@ class Request:
     prompt: list[int]
     max_new_tokens: int
     seed: int = 0
+    adapter: int | None = None
+    """An index among the model's adapters; None for the base model."""
     output: list[int] = field(default_factory=list)
     pages: list[int] = field(default_factory=list)
     cached: int = 0
@@ -49,6 +51,7 @@ class Engine:
         pages = max_batch * max_pages if pages is None else pages
         self._max_length = min(max_length, pages * page_size)
         self._vocabulary = model.config.vocabulary
+        self._adapter_count = model.adapter_count
         self._max_batch = max_batch
         self._step_tokens = step_tokens
         self._page_size = page_size
@@ -66,6 +69,8 @@ class Engine:
             raise ValueError("a request needs a prompt of at least one token, and at least one new token")
         if not all(0 <= token < self._vocabulary for token in request.prompt):
             raise ValueError(f"a prompt has a token outside the model's vocabulary of {self._vocabulary}")
+        if request.adapter is not None and not 0 <= request.adapter < self._adapter_count:
+            raise ValueError(f"a request asks for adapter {request.adapter}, and the model has {self._adapter_count}")
         if request.max_length > self._max_length:
             raise ValueError(
                 f"a prompt of {len(request.prompt)} tokens and {request.max_new_tokens} new ones "
@@ -89,9 +94,16 @@ class Engine:
                 self.free_pages += request.pages
         return True
 
-    def generate(self, prompts: Sequence[Sequence[int]], max_new_tokens: int, seed: int = 0) -> list[list[int]]:
+    def generate(
+        self,
+        prompts: Sequence[Sequence[int]],
+        max_new_tokens: int,
+        seed: int = 0,
+        adapters: Sequence[int | None] | None = None,
+    ) -> list[list[int]]:
         """The new tokens of each prompt, with the stop token if one came."""
-        requests = [Request(list(prompt), max_new_tokens, seed + i) for i, prompt in enumerate(prompts)]
+        choices = enumerate(zip(prompts, adapters or [None] * len(prompts), strict=True))
+        requests = [Request(list(prompt), max_new_tokens, seed + i, adapter) for i, (prompt, adapter) in choices]
         for request in requests:
             self.add(request)
         while self.step():
@@ -116,5 +128,6 @@ class Engine:
         for request in self._running:
             if tokens := request.uncached()[:budget]:
                 budget -= len(tokens)
-                scheduled.append((request, Chunk(tokens, request.cached, request.pages, request.seed % 2**31)))
+                chunk = Chunk(tokens, request.cached, request.pages, request.seed % 2**31, request.adapter)
+                scheduled.append((request, chunk))
         return scheduled

@@ -11,9 +11,10 @@ import checkpoint
 import report
 import torch
 import typer
+from adapters import HUB_FILES, Adapter, read_adapter
 from engine import Engine
 from llama import Llama
-from llama_config import SHAPES, named_shape
+from llama_config import SHAPES, Config, named_shape
 from prompts import Tokenizer, random_tokens
 from typer import Argument, Option
 
@@ -38,9 +39,20 @@ def _lengths(text: str) -> list[int]:
     return [int(length) for length in text.split(",")]
 
 
+def _adapters(names: list[str], prompts: int, config: Config) -> tuple[list[Adapter], list[int | None]]:
+    """The distinct adapters, and the index of each prompt's."""
+    if len(names) not in (1, prompts):
+        raise ValueError(f"--adapter is given {len(names)} times; expected once, or once for each of {prompts} prompts")
+    distinct = [name for name in dict.fromkeys(names) if name != "none"]
+    indices = [None if name == "none" else distinct.index(name) for name in names]
+    loaded = [read_adapter(checkpoint.find(name, HUB_FILES), config) for name in distinct]
+    return loaded, indices * prompts if len(names) == 1 else indices
+
+
 def main(
     texts: Annotated[list[str] | None, Argument(metavar="PROMPT...", help="One request each.")] = None,
     model: Annotated[str | None, Option(help="A hub name or a folder.", show_default=DEFAULT_MODEL)] = None,
+    adapter: Annotated[list[str] | None, Option(help="A PEFT adapter or none: once, or for each prompt.")] = None,
     random_weights: Annotated[str | None, Option(help=f"A shape to fill at random: {', '.join(SHAPES)}.")] = None,
     random_prompts: Annotated[str | None, Option(help=f"Lengths of random prompts, as in {DEFAULT_LENGTHS}.")] = None,
     layers: Annotated[int | None, Option(min=1, help="Keep only the first layers.")] = None,
@@ -85,10 +97,12 @@ def main(
         prompts = random_tokens(_lengths(random_prompts or DEFAULT_LENGTHS), config.vocabulary, seed)
         texts = [f"{len(prompt)} random tokens" for prompt in prompts]
 
+    adapters, adapter_of_prompt = _adapters(adapter or ["none"], len(prompts), config)
     if folder:
-        llama = Llama(config, checkpoint.read_weights(folder, config, device, getattr(torch, dtype.value)))
+        weights = checkpoint.read_weights(folder, config, device, getattr(torch, dtype.value))
     else:
-        llama = Llama(config, checkpoint.random_weights(config, device, getattr(torch, dtype.value), seed))
+        weights = checkpoint.random_weights(config, device, getattr(torch, dtype.value), seed)
+    llama = Llama(config, weights, adapters)
     engine = Engine(
         llama,
         max_length=max(map(len, prompts)) + max_new_tokens,
@@ -100,7 +114,7 @@ def main(
         graphs=graphs,
     )
 
-    generate = partial(engine.generate, prompts, max_new_tokens, seed)
+    generate = partial(engine.generate, prompts, max_new_tokens, seed, adapter_of_prompt)
     if has_gpu:
         print(report.warm_up(engine, generate))
     started = time.perf_counter()

@@ -1,9 +1,11 @@
 """A Llama-family model on warpwave. Torch does only the embedding and the dense matmuls."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
+from adapters import Adapter, stack_layer
 from backend_log import BackendLog
 from llama_config import Config
 from torch import Tensor
@@ -25,10 +27,12 @@ class Batch:
     """Each request's length with its new tokens, or 0 for padding."""
     q_indptr: Tensor | None = None
     """Where each request's new tokens start. None for one token each."""
+    adapters: Tensor | None = None
+    """Each request's adapter, or -1 for none."""
 
 
 class _Layer:
-    def __init__(self, config: Config, weights: dict[str, Tensor], index: int) -> None:
+    def __init__(self, config: Config, weights: dict[str, Tensor], index: int, adapters: Sequence[Adapter]) -> None:
         def take(*names: str) -> Tensor:
             parts = [weights.pop(f"model.layers.{index}.{name}") for name in names]
             return torch.cat(parts) if len(parts) > 1 else parts[0]
@@ -42,6 +46,7 @@ class _Layer:
         self.mlp_norm = take("post_attention_layernorm.weight")
         self.gate_up = take("mlp.gate_proj.weight", "mlp.up_proj.weight")
         self.down = take("mlp.down_proj.weight")
+        self.lora = stack_layer(adapters, config, index, like=self.down)
 
 
 def _check_weights(config: Config, weights: dict[str, Tensor]) -> None:
@@ -57,13 +62,14 @@ def _check_weights(config: Config, weights: dict[str, Tensor]) -> None:
 
 
 class Llama:
-    def __init__(self, config: Config, weights: dict[str, Tensor]) -> None:
+    def __init__(self, config: Config, weights: dict[str, Tensor], adapters: Sequence[Adapter] = ()) -> None:
         """Empties `weights`, so that each projection is freed as it is fused with its neighbours."""
         _check_weights(config, weights)
         self.config = config
+        self.adapter_count = len(adapters)
         self.call = BackendLog()
         self._embedding = weights.pop("model.embed_tokens.weight")
-        self._layers = [_Layer(config, weights, index) for index in range(config.layers)]
+        self._layers = [_Layer(config, weights, index, adapters) for index in range(config.layers)]
         self._norm = weights.pop("model.norm.weight")
         self._head = weights.pop("lm_head.weight", self._embedding)
         self.device = self._embedding.device
@@ -88,19 +94,28 @@ class Llama:
         # A layer ends with the norm that opens the next, since that is fused with the residual add.
         norms = [*(layer.attention_norm for layer in self._layers), self._norm]
 
+        lengths = batch.q_indptr.diff() if self.adapter_count and batch.q_indptr is not None else None
+
+        def project(x: Tensor, weight: Tensor, lora: dict[str, Any], bias: Tensor | None = None) -> Tensor:
+            y = linear(x, weight, bias)
+            if lora and batch.adapters is not None:
+                call(warpwave.lora, x, y=y, adapters=batch.adapters, lengths=lengths, **lora)
+            return y
+
         residual = embedding(batch.tokens, self._embedding)
         x = call(warpwave.rmsnorm, residual, norms[0], eps)
         for layer, (k_cache, v_cache), next_norm in zip(self._layers, cache, norms[1:], strict=True):
-            qkv = linear(x, layer.qkv, layer.qkv_bias).view(len(x), -1, config.head_dim)
+            qkv = project(x, layer.qkv, layer.lora["qkv"], layer.qkv_bias).view(len(x), -1, config.head_dim)
             q, k, v = qkv.split_with_sizes(heads, dim=1)
             q = call(
                 warpwave.rope_append_kv, q, k, v, batch.positions, self._cos_sin, k_cache, v_cache, batch.slots,
                 q_weight=layer.q_norm, k_weight=layer.k_norm, eps=eps,
             )  # fmt: skip
             attended: Any = call(plan.run, q, k_cache, v_cache)
-            x = linear(attended.flatten(1), layer.output)
+            x = project(attended.flatten(1), layer.output, layer.lora["output"])
             call(warpwave.add_rmsnorm, x, residual, layer.mlp_norm, eps, out=(x, residual))
-            x = linear(call(warpwave.silu_and_mul, linear(x, layer.gate_up)), layer.down)
+            gated = call(warpwave.silu_and_mul, project(x, layer.gate_up, layer.lora["gate_up"]))
+            x = project(gated, layer.down, layer.lora["down"])
             call(warpwave.add_rmsnorm, x, residual, next_norm, eps, out=(x, residual))
         if batch.q_indptr is not None:
             x = x.index_select(0, batch.q_indptr[1:] - 1)

@@ -23,6 +23,7 @@ class Chunk:
     """The position of the first token."""
     pages: Sequence[int]
     seed: int
+    adapter: int | None = None
 
 
 def _captured(step: Callable[[], Outputs]) -> Callable[[], Outputs]:
@@ -98,13 +99,14 @@ class Runner:
         kv_lens = [chunk.start + len(chunk.tokens) for chunk in chunks] + [0] * padding
         q_indptr = [0, *accumulate([len(chunk.tokens) for chunk in chunks] + [1] * padding)]
         seeds = [chunk.seed for chunk in chunks] + [0] * padding
-        fields = (table, tokens, positions, slots, kv_lens, q_indptr, seeds)
+        adapters = [-1 if chunk.adapter is None else chunk.adapter for chunk in chunks] + [-1] * padding
+        fields = (table, tokens, positions, slots, kv_lens, q_indptr, adapters, seeds)
         return torch.tensor([*chain(*fields)], dtype=torch.int32, device="cpu"), [*map(len, fields)]
 
     def _step(self, packed: Tensor, sizes: list[int], is_decode: bool) -> Outputs:
-        table, tokens, positions, slots, kv_lens, q_indptr, seeds = packed.split_with_sizes(sizes)
+        table, tokens, positions, slots, kv_lens, q_indptr, adapters, seeds = packed.split_with_sizes(sizes)
         page_table = table.view(-1, self._max_pages)
-        batch = Batch(tokens, positions, slots, page_table, kv_lens, None if is_decode else q_indptr)
+        batch = Batch(tokens, positions, slots, page_table, kv_lens, None if is_decode else q_indptr, adapters)
         logits = self._model.forward(batch, self.cache)
         # With its own seed and its length as the offset, a request draws the same numbers in any batch.
         return logits, self._model.call(warpwave.sample, logits, self._temperature, seed=seeds, offset=kv_lens)

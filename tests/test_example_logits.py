@@ -37,7 +37,7 @@ class Trace:
     logits: torch.Tensor
 
 
-def trace(model, lengths, new_tokens, step_tokens):
+def trace(model, lengths, new_tokens, step_tokens, adapters):
     """Five requests share four seats, so batches are mixed, padded, and change as they go."""
     prompts = random_tokens(lengths, model.config.vocabulary)
     engine = Engine(model, max_length=max(lengths) + new_tokens, max_batch=4, step_tokens=step_tokens, temperature=1)
@@ -54,7 +54,7 @@ def trace(model, lengths, new_tokens, step_tokens):
         return logits, tokens
 
     engine.runner.run = recording_run
-    outputs = engine.generate(prompts, new_tokens)
+    outputs = engine.generate(prompts, new_tokens, adapters=adapters)
     del engine.runner.run
 
     assert {3, 4} <= set(decode_sizes), "one graph should serve both a padded batch and a full one"
@@ -69,10 +69,10 @@ def trace(model, lengths, new_tokens, step_tokens):
     return Trace(sequences, requests, positions, torch.tensor(is_decode, device=model.device), torch.stack(logits))
 
 
-def trace_for(model):
+def trace_for(model, adapters=None):
     if model.device.type == "cuda":
-        return trace(model, [5, 700, 250, 33, 260], new_tokens=16, step_tokens=300)
-    return trace(model, [5, 45, 26, 9, 30], new_tokens=8, step_tokens=24)
+        return trace(model, [5, 700, 250, 33, 260], new_tokens=16, step_tokens=300, adapters=adapters)
+    return trace(model, [5, 45, 26, 9, 30], new_tokens=8, step_tokens=24, adapters=adapters)
 
 
 @torch.no_grad()
