@@ -17,7 +17,7 @@ from warpwave.bench import flashinfer_peers, inputs, ours, report, run, timing, 
 from warpwave.bench.ceilings import Ceilings
 from warpwave.bench.contender import with_no_plan
 from warpwave.bench.results import Results, Row, Timing
-from warpwave.bench.workloads import Attention, Host, Rows, Sampling
+from warpwave.bench.workloads import Attention, Host, Lora, Rows, Sampling
 from warpwave.cli import app
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
@@ -30,6 +30,8 @@ def tiny(entry):
     if isinstance(entry, Attention):
         requests = [(min(n, 2), min(q, 19), 19 if q == kv else 21 + kv % 29) for n, q, kv in entry.requests[:3]]
         return replace(entry, requests=tuple(requests), head_dim=16)
+    if isinstance(entry, Lora):
+        return replace(entry, segments=3, tokens_each=min(entry.tokens_each, 5), adapters=2, hidden=64)
     if isinstance(entry, Rows):
         return replace(entry, tokens=min(entry.tokens, 37), hidden=64, intermediate=48, head_dim=16)
     return replace(entry, batch=min(entry.batch, 32), vocabulary=500)
@@ -101,6 +103,13 @@ def test_attention_with_the_wrong_mask_is_caught():
 def test_sampling_at_the_wrong_temperature_is_caught():
     hot = with_no_plan("hot", "ours", lambda x: partial(warpwave.sample, x["logits"], 5.0, seed=1))
     assert "unlikely" in run.measure(Sampling("cool", 32, 0.8, 500), CPU, [hot]).timings[0].failure
+
+
+@pytest.mark.parametrize("filters", [{"top_k": 5}, {"top_p": 0.5}])
+def test_sampling_that_leaves_out_a_filter_is_caught(filters):
+    lax = with_no_plan("lax", "ours", lambda x: partial(warpwave.sample, x["logits"], **filters, seed=1))
+    workload = Sampling("both", 32, 1.0, 500, top_k=5, top_p=0.5, deviation=1.0)
+    assert "filters drop" in run.measure(workload, CPU, [lax]).timings[0].failure
 
 
 def test_replays_are_interleaved_and_take_turns_to_go_first():

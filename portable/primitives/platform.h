@@ -66,6 +66,11 @@ WARPWAVE_DEVICE float fast_log2(float x) { return __builtin_amdgcn_logf(x); }
 WARPWAVE_DEVICE float fast_reciprocal(float x) { return __builtin_amdgcn_rcpf(x); }
 WARPWAVE_DEVICE float square_root(float x) { return __builtin_sqrtf(x); }
 WARPWAVE_DEVICE float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+WARPWAVE_DEVICE int leading_zeros(uint64 x) { return __builtin_clzll(x); }
+
+WARPWAVE_DEVICE uint32 atomic_add(uint32* sum, uint32 x) {
+  return __hip_atomic_fetch_add(sum, x, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
 
 #else
 
@@ -103,5 +108,11 @@ WARPWAVE_DEVICE float square_root(float x) { return sqrtf(x); }
 
 /// Rounds once. Written out where the compiler's own choice of fusing could differ between variants.
 WARPWAVE_DEVICE float multiply_add(float a, float b, float c) { return __fmaf_rn(a, b, c); }
+
+/// Of a word that is not 0.
+WARPWAVE_DEVICE int leading_zeros(uint64 x) { return __clzll(x); }
+
+/// In shared or global memory; returns the sum before. There is none for floats, whose order would change the bits.
+WARPWAVE_DEVICE uint32 atomic_add(uint32* sum, uint32 x) { return atomicAdd(sum, x); }
 
 #endif

@@ -34,3 +34,22 @@ template <int kTeam, int kUse = 0>
 WARPWAVE_DEVICE float team_sum(float value) {
   return team_reduce<kTeam, kUse>(value, [](float a, float b) { return a + b; });
 }
+
+/// The sum of the values of the block's threads before this one. As in `team_reduce`, `kUse` names the shared memory.
+template <int kThreads, int kUse = 0, typename T>
+WARPWAVE_DEVICE T block_sum_before(T value) {
+  constexpr int kWaves = kThreads / kWaveSize;
+  WARPWAVE_SHARED T of_wave[kWaves];
+  const int lane = thread_index() % kWaveSize, wave = thread_index() / kWaveSize;
+  T before = 0;
+#pragma unroll
+  for (int lanes = 1; lanes < kWaveSize; lanes *= 2) {
+    const T other = shuffle_xor(value, lanes);
+    if (lane & lanes) before += other;
+    value += other;
+  }
+  if (lane == 0) of_wave[wave] = value;
+  block_barrier();
+  return before +
+         team_reduce<kWaves>(lane % kWaves < wave ? of_wave[lane % kWaves] : T(0), [](T a, T b) { return a + b; });
+}

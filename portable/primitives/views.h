@@ -33,13 +33,16 @@ struct Indices {
 
   WARPWAVE_DEVICE int64 operator[](int64 index) const { return at(0, index); }
 
-  WARPWAVE_DEVICE void set(int64 index, int64 value) const {
+  WARPWAVE_DEVICE void set(int64 row, int64 column, int64 value) const {
+    const int64 offset = row * row_stride + column * stride;
     if (is_wide) {
-      static_cast<int64*>(const_cast<void*>(data))[index * stride] = value;
+      static_cast<int64*>(const_cast<void*>(data))[offset] = value;
     } else {
-      static_cast<int32*>(const_cast<void*>(data))[index * stride] = value;
+      static_cast<int32*>(const_cast<void*>(data))[offset] = value;
     }
   }
+
+  WARPWAVE_DEVICE void set(int64 index, int64 value) const { set(0, index, value); }
 };
 
 /// A number for each index: from a tensor, or the same for all.

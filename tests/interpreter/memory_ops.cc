@@ -80,6 +80,24 @@ void transfer_two(const std::string& form, int bytes, int step) {
   }
 }
 
+/// Lanes add in turn. The forms that return the old value have one more operand, in front.
+void atomic_add(const std::string& name, Space space) {
+  const auto execute = [=](Wave& wave, const Instruction& in) {
+    const bool returns = in.operands.size() == (space == kLds ? 3 : 4);
+    const auto where = addresses(wave, in.operands[returns], space == kLds ? Operand() : in.operands.back(), in.offset);
+    const auto values = wave.read<u32>(in.operands[returns + 1]);
+    Lanes<u32> before = {};
+    for (u64 active = wave.exec(); active; active &= active - 1) {
+      const int lane = std::countr_zero(active);
+      u32& sum = *reinterpret_cast<u32*>(locate(wave, space, lane, where[lane], 4, true));
+      before[lane] = sum;
+      sum += values[lane];
+    }
+    if (returns) wave.write(in, before);
+  };
+  define(name, execute, "offset sc0 sc1");
+}
+
 void scalar_load(Wave& wave, const Instruction& in) {
   const Operand &target = in.operands[0], &offset = in.operands[2];
   const i64 shift = in.offset + (offset.kind == Operand::kScalar ? wave.uniform<u32>(offset) : offset.integer);
@@ -122,5 +140,8 @@ OPCODES {
   }
   transfer("ds_write_b16_d16_hi", kLds, {2, false, true}, true);
   for (const int bytes : {4, 8}) transfer_two("2", bytes, 1), transfer_two("2st64", bytes, 64);
+  atomic_add("global_atomic_add", kGlobal);
+  atomic_add("ds_add_u32", kLds);
+  atomic_add("ds_add_rtn_u32", kLds);
   define("ds_bpermute_b32", permute_lanes, "offset");
 }

@@ -11,9 +11,10 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.nn import functional
 
 from warpwave.bench.inputs import Inputs
-from warpwave.bench.workloads import Attention, Rows, Sampling, Workload
+from warpwave.bench.workloads import Attention, Lora, Rows, Sampling, Workload
 from warpwave.tensors import FP8
 
 EPS = 1e-6
@@ -23,6 +24,7 @@ _TOLERANCE = 0.015
 # Some kernels round the queries and the probabilities to FP8 as well.
 _FP8_TOLERANCE = 0.1
 _MOST_DEVIATIONS = 6
+_SHARE_SLACK = 1e-4
 
 
 class WrongResult(Exception):
@@ -110,7 +112,7 @@ def _check_rows(w: Rows, inputs: Inputs, call: Callable[[], Any]) -> float:
 def _check_sampling(w: Sampling, inputs: Inputs, call: Callable[[], Any]) -> float:
     logits = inputs["logits"].double()
     inputs["out"].fill_(-1)
-    tokens = call()[:, None]
+    tokens = call().long()[:, None]
     if not ((tokens >= 0) & (tokens < w.vocabulary)).all():
         raise WrongResult("a token is outside the vocabulary")
     drawn = logits.gather(1, tokens)[:, 0]
@@ -118,14 +120,31 @@ def _check_sampling(w: Sampling, inputs: Inputs, call: Callable[[], Any]) -> flo
         if not drawn.equal(logits.amax(1)):
             raise WrongResult("a greedy token does not have its row's largest logit")
         return 0.0
-    # Draws can't be compared one by one, but the sum of their logits has a known mean and variance.
     chances = (logits / w.temperature).softmax(1)
+    if w.top_p:
+        # By logit and with some slack, since libraries differ over ties and round the sum their own way.
+        ranked = logits.topk(w.top_k or w.vocabulary).values
+        chances = (ranked / w.temperature).softmax(1)
+        likelier = chances.cumsum(1) - chances
+        if (drawn < ranked.masked_fill(likelier > w.top_p + _SHARE_SLACK, math.inf).amin(1)).any():
+            raise WrongResult("a token is one that the filters drop")
+        logits, chances = ranked, functional.normalize(chances * (likelier < w.top_p), p=1)
+    # Draws can't be compared one by one, but the sum of their logits has a known mean and variance.
     mean = (chances * logits).sum(1)
     variance = (chances * (logits - mean[:, None]).square()).sum()
     # The slack is for a lone row with one dominant token, whose rare other draws are far from normal.
     if (drawn - mean).sum().abs() > _MOST_DEVIATIONS * (variance.sqrt() + w.temperature):
         raise WrongResult("the tokens are too unlikely to come from softmax(logits / temperature)")
     return 0.0
+
+
+def _check_lora(w: Lora, inputs: Inputs, call: Callable[[], Any]) -> float:
+    rows = _sampled(w.tokens)
+    adapters = inputs["adapters"][[row // w.tokens_each for row in rows]].long()
+    added = inputs["b"][adapters].double() @ (inputs["a"][adapters].double() @ inputs["x"][rows, :, None].double())
+    expected = inputs["y"][rows].double() + added[..., 0]
+    call()
+    return _compare("y", inputs["y"], rows, expected, _TOLERANCE)
 
 
 def check(workload: Workload, inputs: Inputs, call: Callable[[], Any]) -> float:
@@ -135,6 +154,8 @@ def check(workload: Workload, inputs: Inputs, call: Callable[[], Any]) -> float:
     """
     if isinstance(workload, Attention):
         return _check_attention(workload, inputs, call)
+    if isinstance(workload, Lora):
+        return _check_lora(workload, inputs, call)
     if isinstance(workload, Rows):
         return _check_rows(workload, inputs, call)
     return _check_sampling(workload, inputs, call)

@@ -2,16 +2,17 @@
 
 import importlib
 import importlib.util
+import itertools
 from functools import partial
 from typing import Any
 
 import torch
 
 from warpwave.bench.check import EPS
-from warpwave.bench.contender import Bind, Contender, with_no_plan
+from warpwave.bench.contender import Bind, Contender, Role, with_no_plan
 from warpwave.bench.inputs import Inputs, indptr
 from warpwave.bench.timing import Thunk
-from warpwave.bench.workloads import Attention, Rows, Workload
+from warpwave.bench.workloads import Attention, Rows, Sampling, Workload
 
 _WORKSPACE_BYTES = 256 << 20
 _XQA_PAGE_SIZES = (16, 32, 64, 128)
@@ -130,11 +131,38 @@ def row_call(w: Rows, x: Inputs) -> "partial[Any]":
     return partial(rope, x["positions"], x["q"].flatten(1), x["k"].flatten(1), w.head_dim, x["cos_sin"])
 
 
+def _sample(w: Sampling, route: str, inputs: Inputs) -> Bind:
+    sampling = library().sampling
+    top_ks = torch.full_like(inputs["out"], w.top_k or 0, dtype=torch.int32)
+    # It draws until a token passes the filters, so each copy of the inputs gets its own luck.
+    offsets = itertools.count(step=1024)
+
+    def bind(x: Inputs) -> Thunk:
+        options = {"top_p": w.top_p, "seed": 1, "offset": next(offsets)}
+        if route == "given probabilities":
+            return partial(sampling.top_p_sampling_from_probs, x["logits"].softmax(1), **options)
+        if route == "softmax + top-p":
+            return lambda: sampling.top_p_sampling_from_probs(sampling.softmax(x["logits"]), **options)
+        top_k = top_ks if route == "k per row" else w.top_k
+        return partial(sampling.top_k_top_p_sampling_from_logits, x["logits"], top_k, **options)
+
+    return bind
+
+
+def _sampling(w: Sampling) -> list[Contender]:
+    roles: dict[str, Role] = {"softmax + top-p": "peer", "given probabilities": "aside"}
+    if w.top_k:
+        roles = {"scalar k": "peer", "k per row": "peer"}
+    return [Contender(f"FlashInfer {route}", role, partial(_sample, w, route)) for route, role in roles.items()]
+
+
 def contenders(workload: Workload) -> list[Contender]:
     if not is_installed():
         return []
     if isinstance(workload, Attention):
         return _attention(workload)
+    if isinstance(workload, Sampling) and workload.top_p:
+        return _sampling(workload)
     if not isinstance(workload, Rows):
         return []
     if workload.op == "append_kv":

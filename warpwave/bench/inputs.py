@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import torch
 
 import warpwave
-from warpwave.bench.workloads import Attention, Rows, Sampling, Workload
+from warpwave.bench.workloads import Attention, Lora, Rows, Sampling, Workload
 
 Inputs: TypeAlias = dict[str, Any]
 """By the name of the op's parameter."""
@@ -71,12 +71,25 @@ def _rows(w: Rows, device: torch.device) -> Inputs:
     return {"k": k, "v": torch.randn_like(k), **caches, "slots": slots.flatten()[: w.tokens].int()}
 
 
+def _lora(w: Lora, device: torch.device) -> Inputs:
+    return {
+        "x": _normal(device, w.tokens, w.hidden),
+        "a": _normal(device, w.adapters, w.rank, w.hidden) / math.sqrt(w.hidden),
+        "b": _normal(device, w.adapters, w.hidden, w.rank) / math.sqrt(w.rank),
+        "y": _normal(device, w.tokens, w.hidden),
+        "adapters": torch.randperm(w.segments, dtype=torch.int32, device=device) % w.adapters,
+        "lengths": torch.full((w.segments,), w.tokens_each, dtype=torch.int32, device=device),
+    }
+
+
 def make(workload: Workload, device: torch.device | str) -> Inputs:
     """Random inputs and room for the outputs. On the `meta` device they take no memory."""
     device = torch.device(device)
+    if isinstance(workload, Lora):
+        return _lora(workload, device)
     if isinstance(workload, Sampling):
         return {
-            "logits": 3 * torch.randn(workload.batch, workload.vocabulary, device=device),
+            "logits": workload.deviation * torch.randn(workload.batch, workload.vocabulary, device=device),
             "out": torch.empty(workload.batch, dtype=torch.int64, device=device),
         }
     return _attention(workload, device) if isinstance(workload, Attention) else _rows(workload, device)

@@ -7,7 +7,7 @@ import warpwave
 from warpwave.bench.check import EPS
 from warpwave.bench.contender import Bind, Contender, with_no_plan
 from warpwave.bench.inputs import Inputs
-from warpwave.bench.workloads import Attention, Sampling, Workload
+from warpwave.bench.workloads import Attention, Lora, Sampling, Workload
 from warpwave.ops.dispatch import dry_run
 
 
@@ -16,8 +16,11 @@ def call(workload: Workload, x: Inputs) -> "partial[Any]":
     if isinstance(workload, Attention):
         operands = (x[name] for name in ("q", "k_cache", "v_cache", "page_table", "kv_lens", "q_indptr"))
         return partial(warpwave.paged_attention, *operands, out=x["out"])
+    if isinstance(workload, Lora):
+        return partial(warpwave.lora, x["x"], x["a"], x["b"], x["y"], x["adapters"], lengths=x["lengths"])
     if isinstance(workload, Sampling):
-        return partial(warpwave.sample, x["logits"], workload.temperature, seed=1, out=x["out"])
+        sample = partial(warpwave.sample, top_k=workload.top_k, top_p=workload.top_p, seed=1)
+        return partial(sample, x["logits"], workload.temperature, out=x["out"])
     if workload.op == "rmsnorm":
         return partial(warpwave.rmsnorm, x["x"], x["weight"], EPS, out=x["out"])
     if workload.op == "add_rmsnorm":

@@ -10,7 +10,7 @@ from warpwave.bench.check import EPS
 from warpwave.bench.contender import Contender, with_no_plan
 from warpwave.bench.inputs import Inputs
 from warpwave.bench.timing import Thunk
-from warpwave.bench.workloads import Attention, Sampling, Workload
+from warpwave.bench.workloads import Attention, Lora, Sampling, Workload
 
 
 def _dense_attention(w: Attention, x: Inputs) -> Thunk:
@@ -44,9 +44,19 @@ def _rmsnorm(x: Inputs) -> Thunk:
     return partial(functional.rms_norm, x["x"], x["weight"].shape, x["weight"], EPS)
 
 
+def _lora(w: Lora, x: Inputs) -> Thunk:
+    """Each segment's weights are gathered beforehand, outside the time."""
+    a, b = (x[name][x["adapters"].long()].transpose(1, 2) for name in ("a", "b"))
+    rows, y = (x[name].unflatten(0, (w.segments, w.tokens_each)) for name in ("x", "y"))
+    return lambda: y.baddbmm_(torch.bmm(rows, a), b)
+
+
 def contenders(workload: Workload) -> list[Contender]:
+    if isinstance(workload, Lora):
+        return [with_no_plan("torch.bmm", "peer", partial(_lora, workload))]
     if isinstance(workload, Sampling):
-        return [with_no_plan("torch", "peer", partial(_sample, workload))]
+        is_filtered = workload.top_k or workload.top_p
+        return [] if is_filtered else [with_no_plan("torch", "peer", partial(_sample, workload))]
     if isinstance(workload, Attention):
         # torch aligns its causal mask to the first key, which is the same as ours only for whole prompts.
         is_dense = len(workload.requests) == 1 and workload.q_lens == workload.kv_lens

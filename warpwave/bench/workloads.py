@@ -88,6 +88,9 @@ class Sampling:
     batch: int
     temperature: float
     vocabulary: int = 128256
+    top_k: int | None = None
+    top_p: float | None = None
+    deviation: float = 3.0
 
     group = "sampling"
     flops = 0
@@ -97,7 +100,31 @@ class Sampling:
         return 4 * self.batch * self.vocabulary
 
 
-Workload: TypeAlias = Attention | Rows | Sampling
+@dataclass(frozen=True)
+class Lora:
+    name: str
+    segments: int
+    tokens_each: int
+    adapters: int
+    rank: int
+    hidden: int = 4096
+
+    group = "lora"
+
+    @property
+    def tokens(self) -> int:
+        return self.segments * self.tokens_each
+
+    @property
+    def bytes_moved(self) -> int:
+        return 2 * self.hidden * (3 * self.tokens + 2 * self.rank * min(self.adapters, self.segments))
+
+    @property
+    def flops(self) -> int:
+        return 4 * self.tokens * self.hidden * self.rank
+
+
+Workload: TypeAlias = Attention | Rows | Sampling | Lora
 
 
 @dataclass(frozen=True)
@@ -127,6 +154,13 @@ def catalogue() -> dict[str, Workload | Host]:
         for mode, temperature in sampling["temperatures"].items()
         for batch in sampling["batches"]
     ]
+    workloads += [
+        Sampling(f"{mode}-{batch}{suffix}", batch, 1.0, sampling["vocabulary"], **filters, deviation=deviation)
+        for mode, filters in sampling["filters"].items()
+        for suffix, deviation in sampling["deviations"].items()
+        for batch in sampling["batches"]
+    ]
+    workloads += [Lora(name, **fields) for name, fields in listed["lora"].items()]
     by_name = {workload.name: workload for workload in workloads}
     return {**by_name, **{name: Host(name, by_name[source]) for name, source in listed["host"].items()}}
 

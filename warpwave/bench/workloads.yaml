@@ -32,6 +32,17 @@ sampling:
   temperatures: {greedy: 0.0, temperature: 0.8}
   batches: [1, 64, 256]
   vocabulary: 128256
+  # Named FILTER-BATCH, at temperature 1, and with a suffix for each other deviation of the logits.
+  filters:
+    topk-topp: {top_k: 50, top_p: 0.9}
+    topp: {top_p: 0.9}
+  deviations: {"": 3.0, -flat: 0.01, -equal: 0.0, -peaked: 30.0}
+
+# A shrink and then an expand, added into the output. Both widths are 4096.
+lora:
+  lora-decode: {segments: 64, tokens_each: 1, adapters: 64, rank: 16}
+  lora-shared: {segments: 4, tokens_each: 32, adapters: 4, rank: 64}
+  lora-prefill: {segments: 8, tokens_each: 1024, adapters: 8, rank: 64}
 
 # What an eager call costs the host, on the inputs of a workload above.
 host:

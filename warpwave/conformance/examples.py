@@ -7,13 +7,15 @@ import torch
 from torch import Tensor
 
 from warpwave.conformance.batches import Batch, cascade_arguments
+from warpwave.conformance.lora_cases import LORA_OPS, lora_example
+from warpwave.conformance.sampling_cases import SAMPLING_OPS, sampling_example
 
 NORM_OPS = ("rmsnorm", "gemma_rmsnorm", "add_rmsnorm", "gemma_add_rmsnorm", "layernorm")
 GATE_OPS = ("silu_and_mul", "gelu_and_mul", "gelu_tanh_and_mul")
 ROW_OPS = ("scale", *NORM_OPS, *GATE_OPS)
 HEAD_OPS = ("rope", "append_kv", "rope_append_kv")
 ATTENTION_OPS = ("paged_attention", "ragged_attention", "cascade_attention")
-OPS = (*ROW_OPS, *HEAD_OPS, "merge_states", "sample", *ATTENTION_OPS)
+OPS = (*ROW_OPS, *HEAD_OPS, "merge_states", *SAMPLING_OPS, *LORA_OPS, *ATTENTION_OPS)
 DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
 POSITIONS = 50
 
@@ -100,10 +102,12 @@ def example(op: str, dtype: torch.dtype = torch.bfloat16, seed: int = 0, *, empt
         return row_arguments(op, (tokens, 3, 264), dtype, seed)
     if op in HEAD_OPS:
         return head_arguments(op, tokens, dtype, norm=True, seed=seed)
+    if op in LORA_OPS:
+        return lora_example(op, dtype, seed, empty)
     if op == "merge_states":
         return merge_arguments((tokens, 3, 72), dtype, seed)
-    if op == "sample":
-        return sample_arguments(tokens, 4200, dtype, seed)
+    if op in SAMPLING_OPS:
+        return sampling_example(op, tokens, dtype, seed)
     # Each seed has other lengths, and moves the prefill to another request.
     lengths = [(1, 290 - 31 * (seed % 8)), (19, 40 + 33 * (seed % 8)), (2, 17 + seed % 8), (1, 64)]
     lengths = [] if empty else lengths[seed % 4 :] + lengths[: seed % 4]

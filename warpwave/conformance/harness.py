@@ -7,15 +7,16 @@ import torch
 from torch import Tensor
 
 import warpwave
-from warpwave.conformance import attention_oracle, oracle
+from warpwave.conformance import attention_oracle, lora_cases, oracle
 from warpwave.conformance.accuracy import assert_accurate, assert_same_bits
 from warpwave.conformance.examples import ATTENTION_OPS, ROW_OPS
-from warpwave.conformance.sampling_oracle import assert_drawn
+from warpwave.conformance.sampling_cases import SAMPLING_OPS, blank_results
+from warpwave.conformance.sampling_oracle import assert_sampled
 from warpwave.conformance.targets import Target
 
 Arguments = Mapping[str, Any]
 Results = tuple[Tensor, ...]
-"""What an op returns, and then the caches that it writes."""
+"""What an op returns, and then the caches that it writes or the tensor that it adds to."""
 
 _CACHES = ("k_cache", "v_cache")
 _PLANNED = (
@@ -28,6 +29,8 @@ _SHORTEST_ROW = 8
 
 
 def written_caches(op: str) -> tuple[str, ...]:
+    if op in ("lora", "lora_expand"):
+        return ("y",)
     return _CACHES if op in ("append_kv", "rope_append_kv") else ()
 
 
@@ -66,24 +69,28 @@ def run(target: Target, op: str, arguments: Arguments, out: Sequence[Any] = ()) 
 
 def expected(op: str, arguments: Arguments, dtype: torch.dtype) -> Results:
     """The oracle's results, computed in `dtype` where the arguments are."""
-    function = getattr(attention_oracle if op in ATTENTION_OPS else oracle, op)
+    function = getattr(
+        attention_oracle if op in ATTENTION_OPS else lora_cases if op in lora_cases.LORA_OPS else oracle, op
+    )
     results = _as_tuple(function(dtype, **{k: v for k, v in arguments.items() if k not in _NO_BEARING_ON_VALUES}))
     return results[:1] if op in ATTENTION_OPS and not arguments.get("return_lse") else results
 
 
 def _input_dtype(arguments: Arguments) -> torch.dtype:
-    first: Tensor = next(arguments[name] for name in ("x", "q", "k", "a") if name in arguments)
+    first: Tensor = next(arguments[name] for name in ("x", "y", "q", "k", "a") if name in arguments)
     return first.dtype
 
 
 def blank_outputs(target: Target, op: str, arguments: Arguments) -> Results:
     """Tensors for `out=`, holding a value that no call here gives."""
-    if op == "sample":
-        return (target.put(torch.full((len(arguments["logits"]),), -77)),)
+    if op in SAMPLING_OPS:
+        return tuple(map(target.put, blank_results(op, arguments)))
     dtype = _input_dtype(arguments)
     if op in ATTENTION_OPS:
         rows, values = arguments["q"].shape[:2], arguments["v" if "v" in arguments else "v_cache"]
         kinds = [((*rows, values.shape[-1]), dtype), (rows, torch.float32)][: 1 + arguments.get("return_lse", False)]
+    elif op == "lora_shrink":
+        kinds = [((len(arguments["x"]), arguments["a"].shape[1]), dtype)]
     elif op.endswith("_and_mul"):
         kinds = [((*arguments["x"].shape[:-1], arguments["x"].shape[-1] // 2), dtype)]
     else:
@@ -95,13 +102,15 @@ def replaceable_inputs(op: str) -> tuple[str, ...]:
     """The arguments that serve as `out` when the op works in place."""
     if op in ROW_OPS and not op.endswith("_and_mul"):
         return ("x", "residual") if "add" in op else ("x",)
+    if op in ("renormalize", "mask_top_k"):
+        return ("probs" if op == "renormalize" else "logits",)
     return {"rope": ("q", "k"), "rope_append_kv": ("q",), "merge_states": ("a", "a_lse")}.get(op, ())
 
 
 def assert_right(op: str, arguments: Arguments, results: Results) -> None:
     """Holds the results to the tolerance. `arguments` hold what they did before the call."""
-    if op == "sample":
-        assert_drawn(results[0], **arguments)
+    if op in SAMPLING_OPS:
+        assert_sampled(op, arguments, results)
         return
     exact, plain = (expected(op, arguments, dtype) for dtype in (torch.float64, _input_dtype(arguments)))
     for index, (actual, wanted, usual) in enumerate(zip(results, exact, plain, strict=True)):

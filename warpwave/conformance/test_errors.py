@@ -16,6 +16,7 @@ from warpwave.conformance.harness import (
     run,
     tensors,
 )
+from warpwave.conformance.sampling_cases import DRAW_OPS
 from warpwave.ops.dispatch import forget_recipes
 
 NAN = float("nan")
@@ -54,7 +55,7 @@ def test_each_tensor_is_checked(target, op):
     refusals.finish()
 
 
-@pytest.mark.ops(*(op for op in OPS if op != "append_kv"))
+@pytest.mark.ops(*(op for op in OPS if op not in ("append_kv", "lora", "lora_expand")))
 def test_each_output_is_checked(target, op):
     refusals = Refusals(target, op)
     for index, tensor in enumerate(refusals.out):
@@ -68,11 +69,13 @@ def test_each_output_is_checked(target, op):
     refusals.finish()
 
 
-@pytest.mark.ops(*(op for op in OPS if op not in ("append_kv", "sample")))
+@pytest.mark.ops(
+    *(op for op in OPS if op not in ("append_kv", "lora", "lora_expand", *DRAW_OPS, "softmax", "verify_draft"))
+)
 def test_an_output_that_partly_overlaps_an_input_is_refused(target, op):
     """Shapes, strides and alignments are those of the warm call. Only the distance between the two differs."""
     refusals = Refusals(target, op)
-    name = "q" if op in ATTENTION_OPS else "x" if op in GATE_OPS else replaceable_inputs(op)[0]
+    name = "q" if op in ATTENTION_OPS else "x" if op in (*GATE_OPS, "lora_shrink") else replaceable_inputs(op)[0]
     source, first = refusals.placed[name], refusals.out[0]
     memory = torch.cat([source.flatten(), source.flatten()])
     before = memory.clone()
@@ -123,7 +126,29 @@ _ROTATION = [
     ("positions", torch.zeros(5, dtype=torch.int32), ValueError),
 ]
 _APPEND = [("v_scale", 2.0, ValueError), ("slots", torch.zeros(7, dtype=torch.int32), ValueError)]
+_MAPPING = [
+    ("adapters", torch.zeros(4), TypeError),
+    ("lengths", torch.zeros(3, dtype=torch.int32), ValueError),
+    ("ranks", torch.zeros(2, dtype=torch.int32), ValueError),
+    ("batch_invariant", 1, TypeError),
+    ("workspace", torch.zeros(8), TypeError),
+]
+_SHRINK = [("scale", NAN, ValueError), ("scale", torch.ones(2), ValueError), ("a", torch.zeros(3, 32, 264), TypeError)]
+_EXPAND = [
+    ("slice_offsets", torch.zeros(1, dtype=torch.int32), ValueError),
+    ("b", torch.zeros(3, 72, 0, dtype=torch.bfloat16), ValueError),
+]
+_FILTERS = [
+    ("top_k", -2, ValueError),
+    ("top_k", 5.0, TypeError),
+    ("top_p", 1.1, ValueError),
+    ("top_p", NAN, ValueError),
+    ("joint", "yes", TypeError),
+]
 BAD_VALUES = {
+    "lora": [*_MAPPING, *_SHRINK, *_EXPAND, ("a", torch.zeros(3, 16, 264, dtype=torch.bfloat16), ValueError)],
+    "lora_shrink": [*_MAPPING, *_SHRINK, ("slices", 0, ValueError), ("slices", 3, ValueError)],
+    "lora_expand": [*_MAPPING, *_EXPAND, ("hidden", torch.zeros(22, 16), ValueError)],
     "scale": [("factor", 1e39, ValueError), ("factor", "2", TypeError), ("x", torch.tensor(1.0), ValueError)],
     **dict.fromkeys(NORM_OPS, [*_EPS, ("weight", torch.zeros(263), ValueError), ("weight", None, TypeError)]),
     **dict.fromkeys(GATE_OPS, [("x", torch.zeros(3, 7), ValueError)]),
@@ -138,6 +163,19 @@ BAD_VALUES = {
         ("seed", 2**63, ValueError),
         ("offset", True, TypeError),
         ("logits", torch.zeros(6, 0), ValueError),
+        ("min_p", 1.5, ValueError),
+        ("logprob_out", torch.zeros(5), ValueError),
+        ("valid_out", torch.zeros(6), TypeError),
+        *_FILTERS,
+    ],
+    "sample_from_probs": [*_FILTERS, ("min_p", -0.1, ValueError), ("seed", 1.5, TypeError)],
+    "softmax": [("temperature", -0.5, ValueError), ("temperature", None, TypeError)],
+    "renormalize": _FILTERS,
+    "mask_top_k": [("top_k", None, TypeError), ("top_k", True, TypeError)],
+    "verify_draft": [
+        ("draft_tokens", torch.zeros(6, 4, dtype=torch.int32), ValueError),
+        ("draft_probs", torch.zeros(6, 3, 4200), TypeError),
+        ("target_probs", torch.zeros(6, 0, 4200), ValueError),
     ],
     "paged_attention": [*_SCORING, *_VISIBILITY, *_PAGES],
     "ragged_attention": [*_SCORING, *_VISIBILITY, ("kv_indptr", torch.zeros(4, dtype=torch.int32), ValueError)],
@@ -178,11 +216,18 @@ _BAD_BATCH = [("q_indptr", 2, 0), ("q_indptr", 4, 24), ("q_indptr", 0, -1)]
 _BAD_PAGES = [("kv_lens", 1, -1), ("kv_lens", 2, 10**6), ("page_table", (1, 2), -1), ("page_table", (3, 0), 10**6)]
 _BAD_POSITIONS = [("positions", 3, POSITIONS), ("positions", 0, -2)]
 _BAD_SLOTS = [("slots", 4, 16), ("slots", 1, -2)]
+_BAD_MAPPING = [("adapters", 1, 3), ("adapters", 0, -2), ("lengths", 1, -1), ("lengths", 3, 2), ("ranks", 2, 17)]
 BAD_CONTENTS = {
+    "lora_shrink": _BAD_MAPPING,
+    **dict.fromkeys(("lora", "lora_expand"), [*_BAD_MAPPING, ("slice_offsets", 2, 73), ("slice_offsets", 2, 39)]),
     "rope": _BAD_POSITIONS,
     "append_kv": _BAD_SLOTS,
     "rope_append_kv": [*_BAD_POSITIONS, *_BAD_SLOTS],
-    "sample": [("temperature", 2, -1.0), ("temperature", 5, NAN)],
+    "sample": [("temperature", 2, -1.0), ("temperature", 5, NAN), ("top_k", 1, -2), ("min_p", 0, 2.0)],
+    "softmax": [("temperature", 2, -1.0)],
+    "renormalize": [("top_p", 3, NAN), ("top_p", 0, -0.5)],
+    "mask_top_k": [("top_k", 4, -7)],
+    "verify_draft": [("draft_tokens", (2, 1), 4200), ("draft_tokens", (0, 0), -2)],
     "paged_attention": [*_BAD_BATCH, *_BAD_PAGES],
     "ragged_attention": [*_BAD_BATCH, ("kv_indptr", 2, 5), ("kv_indptr", 4, 10**6)],
     "cascade_attention": [

@@ -21,6 +21,7 @@ from warpwave.conformance.harness import (
     written_caches,
 )
 from warpwave.conformance.layouts import LAYOUTS, Arena
+from warpwave.conformance.lora_cases import LORA_OPS
 from warpwave.conformance.targets import is_small
 from warpwave.ops import dispatch
 
@@ -31,7 +32,7 @@ def test_the_suite_knows_every_op():
     assert set(dispatch.OPS) - {"plan_attention"} <= set(OPS) <= set(warpwave.__all__)
 
 
-@pytest.mark.ops(*(op for op in OPS if op not in ATTENTION_OPS))
+@pytest.mark.ops(*(op for op in OPS if op not in (*ATTENTION_OPS, *LORA_OPS)))
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_each_dtype(target, op, dtype):
     check(target, op, example(op, DTYPES[dtype]))
@@ -78,7 +79,7 @@ def test_one_unaligned_tensor_among_dense_ones(target, op):
             assert_same(results, dense)
 
 
-@pytest.mark.ops("rope", "append_kv", "rope_append_kv", "sample", *ATTENTION_OPS)
+@pytest.mark.ops("rope", "append_kv", "rope_append_kv", "sample", "verify_draft", *LORA_OPS, *ATTENTION_OPS)
 def test_each_index_tensor_may_be_int32_or_int64(target, op):
     arguments = example(op)
     wanted = check(target, op, arguments)
@@ -147,10 +148,15 @@ def test_calls_run_on_the_current_stream(target, op):
     assert_right(op, arguments, results)
 
 
-@pytest.mark.ops("rmsnorm", "rope_append_kv", "sample", *ATTENTION_OPS)
+@pytest.mark.ops("rmsnorm", "rope_append_kv", "sample", "lora", *ATTENTION_OPS)
 def test_two_threads_on_two_streams_share_nothing(target, op):
     calls = [target.put_all(example(op, seed=seed)) for seed in range(2)]
-    alone = [[result.clone() for result in run(target, op, placed)] for placed in calls]
+
+    def once(placed):
+        # LoRA adds to its output, so each call gets a new one.
+        return run(target, op, {**placed, "y": placed["y"].clone()} if op == "lora" else placed)
+
+    alone = [[result.clone() for result in once(placed)] for placed in calls]
     target.synchronize()
     together = threading.Barrier(2, timeout=60)
 
@@ -159,7 +165,7 @@ def test_two_threads_on_two_streams_share_nothing(target, op):
             together.wait()
             # Both queues fill behind the stall, and then drain side by side.
             target.stall()
-            return [run(target, op, placed) for _ in range(2 if is_small() else 10)]
+            return [once(placed) for _ in range(2 if is_small() else 10)]
 
     with ThreadPoolExecutor(2) as pool:
         for repeats, wanted in zip(list(pool.map(work, calls)), alone, strict=True):

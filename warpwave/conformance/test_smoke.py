@@ -6,6 +6,7 @@ import torch
 from warpwave.conformance.batches import Batch
 from warpwave.conformance.examples import HEAD_OPS, example, head_arguments, row_arguments, sample_arguments
 from warpwave.conformance.harness import assert_right, check, plan_for
+from warpwave.conformance.sampling_cases import SAMPLING_OPS
 
 pytestmark = pytest.mark.smoke
 
@@ -50,6 +51,11 @@ def test_merge(target, op):
 @pytest.mark.parametrize("vocabulary", [301, 4200])
 def test_sample(target, vocabulary):
     check(target, "sample", sample_arguments(3, vocabulary, torch.bfloat16), on_host=True)
+
+
+@pytest.mark.ops(*SAMPLING_OPS)
+def test_filters_and_the_steps_of_sampling(target, op):
+    check(target, op, example(op), on_host=True)
 
 
 @pytest.mark.ops("paged_attention")

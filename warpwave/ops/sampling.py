@@ -1,55 +1,53 @@
 """Choosing the next token."""
 
+from functools import partial
+
 from warpwave.ops.checks import Checks
-from warpwave.ops.contents import Contents
 from warpwave.ops.dispatch import Op
-from warpwave.tensors import FLOATS, INDICES, Tensor, TensorInfo, is_tensor, is_torch
+from warpwave.ops.sampling_checks import check_scores, check_seeds, check_settings, fresh_seeds
+from warpwave.tensors import INDICES, Tensor
 
 
-def _validate(checks: Checks) -> None:
-    rows = checks.tensor("logits", FLOATS, ("rows", "vocabulary")).shape[0]
-    checks.nonempty("logits", slice(1, None))
-    checks.floats("temperature", rows, at_least=0.0)
-    for name in ("seed", "offset"):
-        if isinstance(checks[name], TensorInfo):
-            checks.tensor(name, INDICES, (rows,))
-        else:
-            checks.integer(name, -(2**63), 2**63 - 1)
+def _validate(scores: str, checks: Checks) -> None:
+    rows = check_scores(checks, scores).shape[0]
+    check_seeds(checks, rows)
     checks.tensor("out", INDICES, (rows,))
-
-
-def _check_temperatures(contents: Contents) -> None:
-    if is_tensor(temperature := contents.get("temperature")):
-        contents.require("temperature", (temperature >= 0) & temperature.isfinite(), "a finite number, at least 0")
+    for name, dtype in (("logprob_out", "float32"), ("valid_out", "bool")):
+        if checks.uses(name):
+            checks.tensor(name, (dtype,), (rows,))
 
 
 _SAMPLE = Op(
     "sample",
-    "logits temperature seed offset out",
-    _validate,
-    outputs={"out": ()},
-    check_contents=_check_temperatures,
+    "logits temperature top_k top_p min_p joint seed offset out logprob_out valid_out",
+    partial(_validate, "logits"),
+    outputs={"out": (), "logprob_out": (), "valid_out": ()},
+    check_contents=check_settings,
     live=("seed", "offset"),
 )
-
-
-def _fresh_seed(logits: Tensor, temperature: float | Tensor) -> int | Tensor:
-    rows = _SAMPLE.shape("logits", logits, 2)[0]
-    if isinstance(logits, TensorInfo) or (isinstance(temperature, int | float) and temperature == 0):
-        return 0
-    if not is_torch(logits):
-        raise TypeError(f"sample: seed is None beside a {type(logits).__name__}; expected an int or a tensor")
-    # Drawn on the device, where torch's generator moves on at each replay of a graph.
-    return _SAMPLE.allocate("logits", logits, (rows,), "int64").random_()
+_SAMPLE_FROM_PROBS = Op(
+    "sample_from_probs",
+    "probs top_k top_p min_p joint seed offset out valid_out",
+    partial(_validate, "probs"),
+    outputs={"out": (), "valid_out": ()},
+    check_contents=check_settings,
+    live=("seed", "offset"),
+)
 
 
 def sample(
     logits: Tensor,
     temperature: float | Tensor = 1.0,
     *,
+    top_k: int | Tensor | None = None,
+    top_p: float | Tensor | None = None,
+    min_p: float | Tensor | None = None,
+    joint: bool = False,
     seed: int | Tensor | None = None,
     offset: int | Tensor = 0,
     out: Tensor | None = None,
+    logprob_out: Tensor | None = None,
+    valid_out: Tensor | None = None,
     backend: str | None = None,
 ) -> Tensor:
     """Draws a token for each row of `logits` `[rows, vocabulary]` from `softmax(logits / temperature)`.
@@ -58,16 +56,55 @@ def sample(
     logit, and the lowest token among equals. NaN and -inf are never chosen over a number; a row with
     nothing else gives token 0.
 
+    The draw is among the tokens that pass every filter. Each is a number or a tensor `[rows]`, of
+    integers for `top_k` and otherwise float32:
+
+    - `top_k` keeps the k likeliest, and the lowest tokens among equals. 0 and -1 keep all.
+    - `top_p` keeps a token if those likelier than it have less than that share of the probability. The
+      share is of what `top_k` kept, or with `joint` of the whole row. The likeliest always stays.
+    - `min_p` keeps a token that has at least that fraction of the largest probability.
+
     `seed` and `offset` are ints or integer tensors `[rows]`. With a tensor of seeds, a row's token
-    depends only on its own logits, temperature, seed and offset: pass the token's position as the
+    depends only on its own logits, settings, seed and offset: pass the token's position as the
     offset. With one int, each row still has its own random numbers. With None, the seeds come from
     torch's generator, and a graph draws new ones at each replay.
+
+    `valid_out`, bool `[rows]`, is set False for a row that holds a NaN or nothing but -inf.
+    `logprob_out`, float32 `[rows]`, gets the token's log-probability before the filters: at the row's
+    temperature, or at 1 if it is greedy. It is NaN for a row that is not valid.
 
     Returns int64 `[rows]`. `out` may also be int32.
     """
     if seed is None:
-        seed = _fresh_seed(logits, temperature)
+        is_greedy = isinstance(temperature, int | float) and temperature == 0
+        seed = 0 if is_greedy else fresh_seeds(_SAMPLE, "logits", logits, 2)
     if out is None:
         out = _SAMPLE.allocate("logits", logits, (_SAMPLE.shape("logits", logits, 2)[0],), "int64")
-    _SAMPLE.run(logits, temperature, seed, offset, out, backend)
+    _SAMPLE.run(logits, temperature, top_k, top_p, min_p, joint, seed, offset, out, logprob_out, valid_out, backend)
+    return out
+
+
+def sample_from_probs(
+    probs: Tensor,
+    *,
+    top_k: int | Tensor | None = None,
+    top_p: float | Tensor | None = None,
+    min_p: float | Tensor | None = None,
+    joint: bool = False,
+    seed: int | Tensor | None = None,
+    offset: int | Tensor = 0,
+    out: Tensor | None = None,
+    valid_out: Tensor | None = None,
+    backend: str | None = None,
+) -> Tensor:
+    """`sample(log(probs))`, for `probs` `[rows, vocabulary]` whose rows need not sum to 1.
+
+    A probability that is negative, or under 2**-126, counts as 0.
+    """
+    op = _SAMPLE_FROM_PROBS
+    if seed is None:
+        seed = fresh_seeds(op, "probs", probs, 2)
+    if out is None:
+        out = op.allocate("probs", probs, (op.shape("probs", probs, 2)[0],), "int64")
+    op.run(probs, top_k, top_p, min_p, joint, seed, offset, out, valid_out, backend)
     return out

@@ -1,7 +1,8 @@
 """The host halves of the kernels in `portable/`, which compile unchanged for both vendors."""
 
 from warpwave.backends.base import KernelBackend
-from warpwave.backends.portable import heads, rows, sampling
+from warpwave.backends.lora import lora_ops
+from warpwave.backends.portable import filtering, heads, rows, sampling
 from warpwave.call import Spec
 from warpwave.devices import AMD_ARCHS
 
@@ -23,7 +24,13 @@ class PortableBackend(KernelBackend):
         "rope": (heads.heads, ()),
         "append_kv": (heads.heads, ("fp8_kv",)),
         "rope_append_kv": (heads.heads, ("fp8_kv", "qk_norm")),
-        "sample": (sampling.sample, ()),
+        "sample": (filtering.draw, ("top_k", "top_p", "min_p", "joint", "logprob_out", "valid_out")),
+        "sample_from_probs": (filtering.draw, ("top_k", "top_p", "min_p", "joint", "valid_out")),
+        "verify_draft": (sampling.verify_draft, ()),
+        "softmax": (filtering.rewrite, ()),
+        "renormalize": (filtering.rewrite, ("top_k", "top_p", "joint")),
+        "mask_top_k": (filtering.rewrite, ("top_k",)),
+        **lora_ops(),
     }
 
     def decline(self, spec: Spec) -> str | None:

@@ -1,0 +1,122 @@
+"""The recipes that summarise or filter a row. portable/sampling/problem.h describes their kernels."""
+
+from warpwave.backends.portable.row_layout import VECTOR_BYTES
+from warpwave.backends.portable.sampling import CANDIDATE_BYTES, generator_fields, scores_of, unfiltered
+from warpwave.backends.sizes import ceil_div, round_up
+from warpwave.call import Call
+from warpwave.errors import Declined
+from warpwave.jit import params
+from warpwave.jit.recipe import Launch, Recipe
+from warpwave.tensors import TensorInfo
+
+# None of these may follow the batch, or a row's sums would.
+_CHUNK_THREADS = 256
+_ITEMS_PER_THREAD = 16
+_SETTLE_THREADS = 512
+_SETTLE_BLOCKS = 1
+_BINS = 1024
+_SEGMENT = 128
+# The largest top-k for which a row's best segments are searched, in place of two more passes.
+_MOST_FEW = 256
+_LIST_SIZE = 8192
+_MOST_TOKENS = 2**30
+_SUMMARY_BYTES, _BRACKET_BYTES, _TALLY_BYTES, _CUT_BYTES = 20, 20, 8, 16
+
+
+class _Chain:
+    """The launches of one call. A setting that is a tensor may ask for anything, and a number only for what it says."""
+
+    def __init__(self, call: Call) -> None:
+        self._call, self._scores = call, scores_of(call)
+        self._rows, self._vocabulary = self._scores.shape
+        if self._vocabulary > _MOST_TOKENS:
+            raise Declined(f"the vocabulary has {self._vocabulary} tokens, and the kernels take {_MOST_TOKENS}")
+        self._chunks = ceil_div(self._vocabulary, _CHUNK_THREADS * _ITEMS_PER_THREAD)
+        self._draws = "seed" in call.arguments
+
+        top_k, top_p, min_p = (call.get(name) for name in ("top_k", "top_p", "min_p"))
+        self._top_ks = top_k if isinstance(top_k, TensorInfo) else None
+        self._top_k = top_k if isinstance(top_k, int) and 0 < top_k < self._vocabulary else 0
+        has_top_k, has_top_p = bool(self._top_ks or self._top_k), top_p not in (None, 1)
+        is_greedy, always_few = call.get("temperature") == 0, 0 < self._top_k <= _MOST_FEW
+        self.filters = not is_greedy and (has_top_k or has_top_p or min_p not in (None, 0))
+        self._settles = self._draws or self.filters
+        self._keeps_few = always_few or self._top_ks is not None
+        self._sifts = self._settles and not is_greedy and not always_few
+        self._counts = self._sifts and (has_top_k or has_top_p)
+
+    def _scratch(self) -> tuple[dict[str, params.Value], int]:
+        segments = ceil_div(self._vocabulary, _SEGMENT)
+        list_size = min(self._vocabulary, _LIST_SIZE) if self._keeps_few or self._counts else 0
+        bytes_per_row = {
+            "summaries": self._chunks * _SUMMARY_BYTES,
+            "segment_tops": self._keeps_few * segments * 4,
+            "histograms": self._counts * _BINS * 4,
+            "brackets": self._sifts * _BRACKET_BYTES,
+            "tallies": self._sifts * self._chunks * _TALLY_BYTES,
+            "best_of_chunk": (self._sifts and self._draws) * self._chunks * CANDIDATE_BYTES,
+            "lists": list_size * 8,
+            "cuts": (self._settles and not self._draws) * _CUT_BYTES,
+        }
+        fields: dict[str, params.Value] = {}
+        used = 0
+        for name, size in bytes_per_row.items():
+            fields[name] = params.scratch_pointer(used) if size else params.pointer(None)
+            used += round_up(self._rows * size, 256)
+        sizes = {"rows": self._rows, "vocabulary": self._vocabulary, "chunks": self._chunks, "segments": segments}
+        return {**fields, **sizes, "list_size": list_size}, used
+
+    def _arguments(self) -> dict[str, params.Value]:
+        call = self._call
+        return {
+            "scores": params.view(self._scores, 2),
+            "temperature": params.floats(call.get("temperature"), 1.0),
+            "top_p": params.floats(call.get("top_p"), 1.0),
+            "min_p": params.floats(call.get("min_p"), 0.0),
+            "top_ks": params.indices(self._top_ks),
+            "top_k": self._top_k,
+            "is_joint": int(bool(call.get("joint"))),
+            **generator_fields(call),
+            "tokens": params.indices(call["out"] if self._draws else None),
+            "logprobs": params.view(call.get("logprob_out"), 1),
+            "valid": params.view(call.get("valid_out"), 1),
+            "rewritten": params.view(None if self._draws else call["out"], 2),
+        }
+
+    def recipe(self) -> Recipe:
+        scores, out, vector = self._scores, self._call["out"], VECTOR_BYTES // self._scores.itemsize
+        scratch, scratch_bytes = self._scratch()
+        fields = {**self._arguments(), **scratch}
+        common: dict[str, int | str] = {"T": scores.dtype, "Out": "float32", "kBins": _BINS, "kSegment": _SEGMENT}
+        common |= {"kFromProbs": "probs" in self._call.arguments, "kMostFew": _MOST_FEW}
+        launches = []
+
+        def add(kernel: str, blocks: int, threads: int, **constants: int | str) -> None:
+            chosen = {**common, "kThreads": threads, **constants}
+            launches.append(Launch(f"portable/sampling/{kernel}.cu", chosen, fields, blocks=blocks, threads=threads))
+
+        def add_pass(kernel: str, *written: TensorInfo, **constants: int | str) -> None:
+            is_dense = all(tensor.has_aligned_rows(vector) for tensor in (scores, *written))
+            blocks = self._rows * self._chunks
+            add(kernel, blocks, _CHUNK_THREADS, kItems=_ITEMS_PER_THREAD, kDense=is_dense, **constants)
+
+        add_pass("survey")
+        if self._counts:
+            add_pass("histogram")
+        if self._sifts:
+            add("bracket", self._rows, _BINS)
+            add_pass("sift", kDraws=self._draws)
+        if self._settles:
+            add("settle", self._rows, _SETTLE_THREADS, kResidentBlocks=_SETTLE_BLOCKS, kDraws=self._draws)
+        if not self._draws:
+            add_pass("rewrite", out, Out=out.dtype, kMasks=self._call.spec.op == "mask_top_k")
+        return Recipe(launches, scratch_bytes=scratch_bytes)
+
+
+def draw(call: Call) -> Recipe:
+    chain = _Chain(call)
+    return chain.recipe() if chain.filters or call.get("logprob_out") or call["valid_out"] else unfiltered(call)
+
+
+def rewrite(call: Call) -> Recipe:
+    return _Chain(call).recipe()

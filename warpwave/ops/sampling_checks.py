@@ -1,0 +1,57 @@
+"""The arguments that the sampling ops share: temperature, filters and seeds."""
+
+from warpwave.ops.checks import Checks
+from warpwave.ops.contents import Contents
+from warpwave.ops.dispatch import Op
+from warpwave.tensors import FLOATS, INDICES, Tensor, TensorInfo, is_tensor, is_torch
+
+
+def check_scores(checks: Checks, name: str) -> TensorInfo:
+    """Logits or probabilities, with the temperature and the filters that the op has."""
+    scores = checks.tensor(name, FLOATS, ("rows", "vocabulary"))
+    rows = scores.shape[0]
+    checks.nonempty(name, slice(1, None))
+    if "temperature" in checks.arguments:
+        checks.floats("temperature", rows, at_least=0.0)
+    if checks.uses("top_k"):
+        _check_integers(checks, "top_k", rows, -1)
+    for share in filter(checks.uses, ("top_p", "min_p")):
+        checks.floats(share, rows, at_least=0.0)
+        if isinstance(checks[share], float) and checks[share] > 1:
+            checks.fail(share, f"is {checks[share]}", "at most 1")
+    if "joint" in checks.arguments and checks.flag("joint"):
+        checks.features.add("joint")
+    return scores
+
+
+def _check_integers(checks: Checks, name: str, rows: int, lowest: int) -> None:
+    if isinstance(checks[name], TensorInfo):
+        checks.tensor(name, INDICES, (rows,))
+    else:
+        checks.integer(name, lowest, 2**63 - 1)
+
+
+def check_seeds(checks: Checks, rows: int) -> None:
+    for name in ("seed", "offset"):
+        _check_integers(checks, name, rows, -(2**63))
+
+
+def check_settings(contents: Contents) -> None:
+    if is_tensor(temperature := contents.get("temperature")):
+        contents.require("temperature", (temperature >= 0) & temperature.isfinite(), "a finite number, at least 0")
+    if is_tensor(top_k := contents.get("top_k")):
+        contents.require("top_k", top_k >= -1, "at least -1")
+    for name in ("top_p", "min_p"):
+        if is_tensor(share := contents.get(name)):
+            contents.require(name, (share >= 0) & (share <= 1), "0 to 1")
+
+
+def fresh_seeds(op: Op, name: str, scores: Tensor, ndim: int) -> int | Tensor:
+    """What `seed=None` stands for."""
+    rows = op.shape(name, scores, ndim)[0]
+    if isinstance(scores, TensorInfo):
+        return 0
+    if not is_torch(scores):
+        raise TypeError(f"{op.name}: seed is None beside a {type(scores).__name__}; expected an int or a tensor")
+    # Drawn on the device, where torch's generator moves on at each replay of a graph.
+    return op.allocate(name, scores, (rows,), "int64").random_()
