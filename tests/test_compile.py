@@ -14,6 +14,7 @@ from warpwave import registry
 from warpwave.bench import inputs, ours, workloads
 from warpwave.conformance.batches import Batch
 from warpwave.conformance.examples import OPS, example
+from warpwave.conformance.lora_cases import LoraCase
 from warpwave.devices import AMD_ARCHS, named_device
 from warpwave.jit.sources import native_root
 from warpwave.jit.variant import code_object, compile_variant
@@ -60,13 +61,20 @@ def other_variants(device):
     fp8 = {name: paged[name].to(torch.float8_e5m2) for name in ("k_cache", "v_cache")}
     calls += [("paged_attention", paged), ("paged_attention", paged | fp8)]
     found = (variant for op, arguments in calls for variant in variants_of(getattr(warpwave, op), arguments, device))
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys([*found, *lora_variants(device)]))
 
 
 def largest_hip_variants(device):
     """The widest heads, in whole vectors and element by element, with the features that hold registers."""
     batches = [Batch(head_dim=size, features=["mask"]) for size in (256, 255)]
     return [x for batch in batches for x in variants_of(warpwave.paged_attention, batch.arguments(), device)]
+
+
+def lora_variants(device):
+    """Grouping, and the shapes that hold the most registers: the invariant tile, and the largest rank."""
+    many = LoraCase([(0, 40)], (256,), shuffled=True).arguments("lora")
+    calls = [{**many, "batch_invariant": True}, LoraCase([(0, 1)], (256,)).arguments("lora")]
+    return [x for arguments in calls for x in variants_of(warpwave.lora, arguments, device)]
 
 
 def compile_all(variants, device):
@@ -107,11 +115,11 @@ def test_no_amd_variant_spills(arch, monkeypatch):
         assert kernel[".private_segment_fixed_size"] == 0 or variant.name == "sample", variant
 
 
-@pytest.mark.parametrize(("folder", "archs"), [("kernels_cuda", ARCHS), ("kernels_hip/attention", AMD_ARCHS)])
-def test_the_tests_above_reach_every_kernel(folder, archs, monkeypatch):
+@pytest.mark.parametrize(("pattern", "archs"), [("kernels_cuda/**/*.cu", ARCHS), ("kernels_hip/*/*.cu", AMD_ARCHS)])
+def test_the_tests_above_reach_every_kernel(pattern, archs, monkeypatch):
     monkeypatch.setenv("WARPWAVE_BACKEND", "hip")
     root = native_root()
-    kernels = {str(path.relative_to(root)) for name in ("portable", folder) for path in (root / name).rglob("*.cu")}
+    kernels = {str(path.relative_to(root)) for glob in ("portable/**/*.cu", pattern) for path in root.glob(glob)}
     devices = map(named_device, archs)
     reached = {variant.source for device in devices for variant in (*bench_variants(device), *other_variants(device))}
     assert reached == kernels

@@ -15,15 +15,15 @@ _VECTOR_SHRINK_ROWS = 4
 _VECTOR_EXPAND_ROWS = 8
 
 # Tokens by rows of A. The larger a tile, the less often x and A are read again.
-_SHRINK_TILES = ((128, 64), (64, 64), (32, 32), (16, 16))
+SHRINK_TILES = ((128, 64), (64, 64), (32, 32), (16, 16))
 _INVARIANT_TILE = (64, 64)
 _SHRINK_WAVES = 8
-_SHRINK_SHARED_BYTES = 96 << 10
+_SHRINK_SHARED_BYTES = 120 << 10
 _LEAST_STAGE_BYTES = 16 << 10
 # Every block of the expand adds the splits up again, so they must be few.
 MOST_SPLITS = 4
 _LEAST_SPLIT_WIDTH = 256
-_EXPAND_TOKENS = (64, 16)
+EXPAND_TOKENS = (64, 16)
 _EXPAND_THREADS = 256
 _EXPAND_RESIDENT = 2
 _EXPAND_BLOCKS_PER_MULTIPROCESSOR = 2
@@ -103,7 +103,7 @@ def vector_expand(sizes: Sizes) -> Kernel:
 
 def _shrink_shape(sizes: Sizes, device: Device, most_splits: int) -> tuple[int, int, int]:
     """The largest tile, and then the fewest splits, that give most multiprocessors a block."""
-    for tokens, most_rows in _SHRINK_TILES:
+    for tokens, most_rows in SHRINK_TILES:
         rows = min(most_rows, max(next_power_of_two(sizes.hidden_width), 16))
         blocks = sizes.likely_tiles(tokens) * ceil_div(sizes.hidden_width, rows)
         splits = min(next_power_of_two(ceil_div(3 * device.multiprocessors, 4 * blocks)), most_splits)
@@ -140,7 +140,7 @@ def tiled_shrink(source: str, sizes: Sizes, device: Device, most_splits: int, is
 def tiled_expand(source: str, sizes: Sizes, device: Device) -> Kernel:
     step = _EXPAND_THREADS // device.wave_size * _WAVE_COLUMNS
     steps = ceil_div(sizes.out_width, step)
-    for tokens in _EXPAND_TOKENS:
+    for tokens in EXPAND_TOKENS:
         if sizes.fills(tokens) and 4 * sizes.likely_tiles(tokens) * steps >= 3 * device.multiprocessors:
             break
     rank = round_up(sizes.max_rank, _UNIT_DEPTH)

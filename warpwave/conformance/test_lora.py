@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import warpwave
+from warpwave.backends import lora_kernels
 from warpwave.conformance.accuracy import assert_same_bits
 from warpwave.conformance.harness import assert_right, assert_same, blank_outputs, expected, refill, run
 from warpwave.conformance.layouts import LAYOUTS, Arena
@@ -48,6 +49,18 @@ def check(target, op, arguments):
 @pytest.mark.smoke
 @on_each_path
 def test_mixed_ranks_with_empty_and_skipped_segments(target, op, case):
+    check(target, op, case.arguments(op))
+
+
+@pytest.mark.smoke
+@pytest.mark.ops("lora")
+@pytest.mark.parametrize(("tile", "rank"), [((128, 64), 40), ((128, 64), 8), ((64, 64), 16), ((32, 32), 40)], ids=str)
+def test_the_tiles_of_large_batches_on_a_small_one(target, op, tile, rank, monkeypatch):
+    monkeypatch.setattr(lora_kernels, "SHRINK_TILES", [tile])
+    monkeypatch.setattr(lora_kernels, "EXPAND_TOKENS", lora_kernels.EXPAND_TOKENS[:1])
+    if target.backend not in ("cuda", "hip"):
+        pytest.skip("it has no tiles")
+    case = LoraCase([(1, 131), (0, 40)], (rank - 3, rank), in_width=1096, slice_widths=(264, 32))
     check(target, op, case.arguments(op))
 
 
