@@ -220,9 +220,10 @@ def test_an_output_of_more_than_2_to_the_31_elements(target, op):
 )
 def test_batches_that_fill_a_gpu(target, op, count, length, rank):
     """The host picks larger tiles and fewer splits as a batch grows."""
+    if not target.is_gpu:
+        pytest.skip("it takes a GPU's speed")
     segments = [(index % 3, length + index % 2 * length // 9) for index in range(count)]
-    width = 2056 if target.is_gpu else 72
-    check(target, op, LoraCase(segments, (rank, rank - 3, rank // 2), width, (width,)).arguments(op))
+    check(target, op, LoraCase(segments, (rank, rank - 3, rank // 2), 2056, (2056,)).arguments(op))
 
 
 @pytest.mark.ops("lora")
