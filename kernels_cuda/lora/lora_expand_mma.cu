@@ -2,4 +2,5 @@
 #include "kernels_cuda/lora/mma_unit.h"
 #include "portable/lora/expand_tiles.h"
 
-WARPWAVE_KERNEL(lora_expand_mma, kThreads, kResidentBlocks) { expand_tiles<MmaUnit>(p); }
+// Moving single elements takes more registers.
+WARPWAVE_KERNEL(lora_expand_mma, kThreads, kDense ? kResidentBlocks : 1) { expand_tiles<MmaUnit>(p); }

@@ -2,4 +2,5 @@
 #include "kernels_hip/lora/mfma_unit.h"
 #include "portable/lora/expand_tiles.h"
 
-WARPWAVE_KERNEL(lora_expand_mfma, kThreads, kResidentBlocks) { expand_tiles<MfmaUnit>(p); }
+// Moving single elements takes more registers.
+WARPWAVE_KERNEL(lora_expand_mfma, kThreads, kDense ? kResidentBlocks : 1) { expand_tiles<MfmaUnit>(p); }
