@@ -18,15 +18,17 @@ struct alignas(sizeof(T) * kSize < 16 ? sizeof(T) * kSize : 16) Vector {
 template <typename T, int kSize>
 using Words = Vector<uint32, sizeof(T) * kSize / 4>;
 
-/// The elements of a row from `column`, with zeros from `end` on.
+/// The elements of a row from `column`, with `fill` from `end` on.
 template <int kSize, bool kDense, typename T>
-WARPWAVE_DEVICE Vector<T, kSize> load_vector(const T* row, int64 stride, int column, int end) {
+WARPWAVE_DEVICE Vector<T, kSize> load_vector(const T* row, int64 stride, int column, int end, T fill = {}) {
+  Vector<T, kSize> vector;
+#pragma unroll
+  for (int i = 0; i < kSize; ++i) vector.item[i] = fill;
   if constexpr (kDense) {
-    Words<T, kSize> words = {};
+    auto words = bit_cast<Words<T, kSize>>(vector);
     if (column < end) words = *reinterpret_cast<const Words<T, kSize>*>(row + column);
     return bit_cast<Vector<T, kSize>>(words);
   } else {
-    Vector<T, kSize> vector = {};
 #pragma unroll
     for (int i = 0; i < kSize; ++i) {
       if (column + i < end) vector.item[i] = row[(column + i) * stride];

@@ -1,4 +1,4 @@
-// A block's chunk of a row, held in registers. A few neighbouring lanes share each segment of `kSegment` tokens.
+// A thread's part of a block's chunk of a row. A few neighbouring lanes share each segment of `kSegment` tokens.
 #pragma once
 
 #include "portable/sampling/problem.h"
@@ -12,26 +12,31 @@ struct Chunk {
 
   /// Passes take turns to go `backwards`, and so begin with what the last one left in the L2.
   WARPWAVE_DEVICE Chunk(const Params& p, bool backwards) {
+    const uint32 thread = thread_index();
     index = backwards ? p.rows * p.chunks - 1 - block_index() : block_index();
-    row = index / p.chunks;
-    const int segment = (index % p.chunks * kThreads + thread_index()) / kSegmentLanes;
-    first_token = segment * kSegment + thread_index() % kSegmentLanes * kVector;
+    row = uint32(index) / p.chunks;
+    const int segment = ((index - row * p.chunks) * kThreads + thread) / kSegmentLanes;
+    first_token = segment * kSegment + thread % kSegmentLanes * kVector;
   }
 
-  WARPWAVE_DEVICE int token(int item) const {
+  WARPWAVE_DEVICE int token(uint32 item) const {
     return first_token + item / kVector * kSegmentLanes * kVector + item % kVector;
+  }
+
+  template <int kSize>
+  WARPWAVE_DEVICE Vector<T, kSize> read(const Params& p, int item) const {
+    const T* scores = p.scores.at(row);
+    return load_vector<kSize, kDense>(scores, p.scores.column_stride(), token(item), p.vocabulary, minus_infinity());
   }
 
   WARPWAVE_DEVICE void load(const Params& p) {
     Vector<T, kVector> vectors[kItems / kVector];
 #pragma unroll
-    for (int i = 0; i < kItems / kVector; ++i) {
-      vectors[i] =
-          load_vector<kVector, kDense>(p.scores.at(row), p.scores.column_stride(), token(i * kVector), p.vocabulary);
-    }
+    for (int i = 0; i < kItems / kVector; ++i) vectors[i] = read<kVector>(p, i * kVector);
 #pragma unroll
-    for (int i = 0; i < kItems; ++i) {
-      score[i] = token(kDense ? i - i % kVector : i) < p.vocabulary ? vectors[i / kVector][i % kVector] : -infinity();
-    }
+    for (int i = 0; i < kItems; ++i) score[i] = vectors[i / kVector][i % kVector];
   }
+
+ private:
+  static WARPWAVE_DEVICE T minus_infinity() { return from_float<T>(-infinity()); }
 };

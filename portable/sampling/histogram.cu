@@ -1,11 +1,14 @@
 // Counts a row's tokens by their depth below its top. See problem.h.
 //
-// It counts rather than weighs: a wave's increments of one address are merged, where sums would take turns.
+// It counts rather than weighs: NVIDIA merges a wave's increments of one address, where sums would take turns.
 #include "portable/sampling/chunk.h"
 
 WARPWAVE_KERNEL(histogram, kThreads) {
-  WARPWAVE_SHARED uint32 counts[kBins];
-  for (int bin = thread_index(); bin < kBins; bin += kThreads) counts[bin] = 0;
+  // Each lane has a spare bin for what is too deep or NaN, which costs less than a branch.
+  WARPWAVE_SHARED uint32 counts[kBins + kWaveSize];
+  const float spare_bin = kBins + thread_index() % kWaveSize;
+#pragma unroll
+  for (int bin = 0; bin < kBins; bin += kThreads) counts[bin + thread_index()] = 0;
   wait_for_prior_kernel();
   Chunk chunk(p, true);
   const Request request(p, chunk.row);
@@ -15,16 +18,17 @@ WARPWAVE_KERNEL(histogram, kThreads) {
   if (request.top_k == 0 && !request.cuts_by_mass(row)) return;
 
   const Weights weights(request, row.top);
-  const float bins_per_depth = 1.0f / bin_width(request, weights, row);
+  const float bins_per_depth = fast_reciprocal(bin_width(request, weights, row));
   block_barrier();
 #pragma unroll
   for (int i = 0; i < kItems; ++i) {
-    // NaN, which is also the depth of a negative probability, fails the comparison.
-    const float place = magnitude(weights.depth(chunk.score[i]) * bins_per_depth);
-    if (place < kBins) atomic_add(&counts[int(place)], 1);
+    const float place = magnitude(weights.depth_of_number(chunk.score[i]) * bins_per_depth);
+    atomic_add(&counts[int(smaller_number(place, spare_bin))], 1);
   }
   block_barrier();
-  for (int bin = thread_index(); bin < kBins; bin += kThreads) {
-    if (counts[bin]) atomic_add(&p.histograms[int64(chunk.row) * kBins + bin], counts[bin]);
+  uint32* histogram = p.histograms + int64(chunk.row) * kBins + thread_index();
+#pragma unroll
+  for (int bin = 0; bin < kBins; bin += kThreads) {
+    if (const uint32 count = counts[bin + thread_index()]) atomic_add(histogram + bin, count);
   }
 }

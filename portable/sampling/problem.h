@@ -119,13 +119,19 @@ struct Weights {
   WARPWAVE_DEVICE Weights(const Request& request, float top)
       : top(top), factor(kFromProbs ? 1.0f / top : kLog2E / request.temperature) {}
 
-  WARPWAVE_DEVICE float operator()(float score) const {
-    const float weight = kFromProbs ? (score > 0.0f ? score * factor : 0.0f) : fast_exp2((score - top) * factor);
-    return score == top ? 1.0f : weight;
+  WARPWAVE_DEVICE float depth_of_number(float score) const {
+    return kFromProbs ? -fast_log2(score * factor) : (top - score) * factor;
   }
 
-  WARPWAVE_DEVICE float depth(float score) const {
-    return score == top ? 0.0f : kFromProbs ? -fast_log2(score * factor) : (top - score) * factor;
+  WARPWAVE_DEVICE float of_number(float score) const {
+    return kFromProbs ? score * factor : fast_exp2((score - top) * factor);
+  }
+
+  // These also take infinities, and a temperature so small that the factor is one.
+  WARPWAVE_DEVICE float depth(float score) const { return score == top ? 0.0f : depth_of_number(score); }
+  WARPWAVE_DEVICE float operator()(float score) const {
+    const float weight = of_number(score);
+    return score == top ? 1.0f : kFromProbs && score < 0.0f ? 0.0f : weight;
   }
 
   WARPWAVE_DEVICE float score_at(float depth) const {
@@ -135,7 +141,7 @@ struct Weights {
 
 template <int kTeam, int kUse = 0>
 WARPWAVE_DEVICE float team_max(float value) {
-  return team_reduce<kTeam, kUse>(value, [](float a, float b) { return larger(a, b); });
+  return team_reduce<kTeam, kUse>(value, [](float a, float b) { return larger_number(a, b); });
 }
 
 /// The parts of a summary that follow once its top is known.
@@ -146,7 +152,7 @@ struct BelowTop {
   static WARPWAVE_DEVICE BelowTop nothing() { return {infinity(), 0.0f, 0x7fffffff, 0}; }
 
   static WARPWAVE_DEVICE BelowTop merge(BelowTop a, BelowTop b) {
-    return {smaller(a.bottom, b.bottom), a.mass + b.mass, smaller(a.first, b.first), a.has_nan | b.has_nan};
+    return {smaller_number(a.bottom, b.bottom), a.mass + b.mass, smaller(a.first, b.first), a.has_nan | b.has_nan};
   }
 
   template <int kTeam>
@@ -162,7 +168,7 @@ WARPWAVE_DEVICE Summary summary_of_row(const Params& p, const Request& request, 
   const int lane = thread_index() % kWaveSize;
   float top = -infinity();
 #pragma unroll 1
-  for (int chunk = lane; chunk < p.chunks; chunk += kWaveSize) top = larger(top, chunks[chunk].top);
+  for (int chunk = lane; chunk < p.chunks; chunk += kWaveSize) top = larger_number(top, chunks[chunk].top);
   top = team_max<kWaveSize>(top);
   const Weights weights(request, top);
   BelowTop rest = BelowTop::nothing();
@@ -190,5 +196,5 @@ WARPWAVE_DEVICE float bin_width(const Request& request, const Weights& weights, 
   constexpr float kShallowest = kFromProbs ? 0x1p-8f : 0x1p-60f;
   const float counted = kLogitsCounted * kLog2E / request.temperature;
   const float deepest = request.top_k > 0 ? larger(kDeepest, counted) : kDeepest;
-  return clamp(weights.depth(row.bottom), kShallowest, deepest) / (kBins - 1);
+  return clamp(weights.depth(row.bottom), kShallowest, deepest) * (1.0f / (kBins - 1));
 }

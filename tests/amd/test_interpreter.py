@@ -11,6 +11,7 @@ import torch
 import warpwave
 from tests import interpreter
 from warpwave.conformance.batches import Batch
+from warpwave.conformance.examples import example
 from warpwave.conformance.harness import check
 from warpwave.conformance.targets import Target
 from warpwave.jit import launcher, sources
@@ -71,6 +72,28 @@ def test_a_planted_bug_in_attention_fails_conformance(plant, path, right, wrong)
     plant(f"kernels_hip/{path}", right, wrong)
     with pytest.raises(AssertionError, match="elements are wrong"):
         check(Target("hip"), "paged_attention", Batch([(40, 70)], kv_heads=1).arguments())
+
+
+@pytest.mark.parametrize(
+    ("path", "right", "wrong"),
+    [
+        ("settle.cu", "wanted = top_k - above.count;", "wanted = top_k - above.count - 1;"),
+        ("settle.cu", "row.request.top_p * total", "row.request.top_p * total * 1.001f"),
+    ],
+    ids=["one_token_short", "a_thousandth_more_mass"],
+)
+def test_a_planted_bug_in_the_filters_fails_conformance(plant, path, right, wrong):
+    plant(f"portable/sampling/{path}", right, wrong)
+    with pytest.raises(AssertionError, match="elements are wrong|wrong tokens"):
+        check(Target("portable"), "renormalize", example("renormalize", torch.float32))
+
+
+@pytest.mark.parametrize("bins", ["{0, 1}", "{kBins - 9, kBins - 8}"], ids=["too_high", "too_low"])
+def test_the_filters_are_right_even_if_the_bracket_misses_the_cut(plant, bins):
+    plant("portable/sampling/bracket.cu", "bins = bins_of_cut(p, request, row, width)", f"bins = {bins}")
+    for op in ("sample", "renormalize"):
+        for joint in (False, True):
+            check(Target("portable"), op, {**example(op, torch.float32), "joint": joint})
 
 
 @pytest.mark.parametrize(("ci", "outcome"), [("", "1 skipped"), ("true", "1 error")])

@@ -141,6 +141,12 @@ void arithmetic(const std::string& type) {
   lanewise("v_min_" + type, [](T a, T b) { return minimum(a, b); });
 }
 
+template <typename T>
+void three_way(const std::string& type) {
+  lanewise("v_max3_" + type, [](T a, T b, T c) { return maximum(maximum(a, b), c); });
+  lanewise("v_min3_" + type, [](T a, T b, T c) { return minimum(minimum(a, b), c); });
+}
+
 }  // namespace
 
 OPCODES {
@@ -151,8 +157,8 @@ OPCODES {
     lanewise(name + "_f32", [](f32 a, f32 b, f32 c) { return std::fma(a, b, c); }, name == "v_fmac");
     lanewise(name + "_f64", [](f64 a, f64 b, f64 c) { return std::fma(a, b, c); }, name == "v_fmac");
   }
-  lanewise("v_max3_f32", [](f32 a, f32 b, f32 c) { return maximum(maximum(a, b), c); });
-  lanewise("v_min3_f32", [](f32 a, f32 b, f32 c) { return minimum(minimum(a, b), c); });
+  three_way<f16>("f16");
+  three_way<f32>("f32");
   lanewise("v_ldexp_f32", [](f32 a, i32 b) { return std::ldexp(a, b); });
   lanewise("v_ldexp_f64", [](f64 a, i32 b) { return std::ldexp(a, b); });
   lanewise("v_trunc_f32", [](f32 a) { return std::trunc(a); });

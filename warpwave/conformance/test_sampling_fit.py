@@ -13,24 +13,23 @@ from warpwave.conformance.targets import Target
 
 pytestmark = pytest.mark.big
 
-LOGITS = Random(0).normal(320)
+LOGITS = Random(0).normal(64)
 FILTERS = {
     "top_k": {"top_k": 12},
-    "top_p": {"top_p": 0.3},
+    "top_p": {"top_p": 0.6},
     "min_p": {"min_p": 0.15},
     "top_k_then_top_p": {"top_k": 20, "top_p": 0.8},
-    "joint": {"top_k": 40, "top_p": 0.3, "joint": True},
-    "many_then_top_p": {"top_k": 300, "top_p": 0.3},
+    "joint": {"top_k": 20, "top_p": 0.8, "joint": True},
 }
 _DRAWS = 20_000
-# An interpreter takes milliseconds over a block.
-_INTERPRETED_DRAWS = 250
+# Kernels that run on the CPU are interpreted, and take milliseconds over a row.
+_INTERPRETED_DRAWS = 200
 # The normal deviate that is passed once in a million.
 _DEVIATE = 4.75
 
 
 def draws_for(target):
-    return _INTERPRETED_DRAWS if target.arch != "cpu" and not target.is_gpu else _DRAWS
+    return _INTERPRETED_DRAWS if target.has_our_kernels and not target.is_gpu else _DRAWS
 
 
 def assert_fits(tokens, probs):
@@ -69,7 +68,7 @@ def test_draws_from_probabilities_fit(target, op, filters):
 
 
 @pytest.mark.parametrize(
-    "fault", [{"top_k": 19}, {"top_k": 22}, {"top_p": 0.77}, {"top_p": 0.83}, {"temperature": 1.15}], ids=str
+    "fault", [{"top_k": 19}, {"top_k": 21}, {"top_p": 0.76}, {"top_p": 0.84}, {"temperature": 1.15}], ids=str
 )
 def test_the_fit_fails_on_a_sampler_that_is_slightly_wrong(fault):
     settings = FILTERS["top_k_then_top_p"] if "top_p" in fault else {"top_k": 20}

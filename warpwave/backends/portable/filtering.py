@@ -10,8 +10,8 @@ from warpwave.jit.recipe import Launch, Recipe
 from warpwave.tensors import TensorInfo
 
 # None of these may follow the batch, or a row's sums would.
-_CHUNK_THREADS = 256
-_ITEMS_PER_THREAD = 16
+_CHUNK_THREADS = 128
+_ITEMS_PER_THREAD = 32
 _SETTLE_THREADS = 512
 _SETTLE_BLOCKS = 1
 _BINS = 1024
