@@ -35,10 +35,9 @@ FRAMEWORKS = {"torch", "jax", "paddle", "tensorflow", "triton", "transformers"}
 
 PUBLIC = """
 AttentionPlan Backend CompileError FallbackWarning NoBackendError add_rmsnorm append_kv cascade_attention explain
-gelu_and_mul gelu_tanh_and_mul gemma_add_rmsnorm gemma_rmsnorm layernorm
-lora lora_expand lora_shrink merge_states paged_attention plan_attention
-ragged_attention rmsnorm rope rope_append_kv rope_cache sample scale silu_and_mul workspace_size
-mask_top_k renormalize sample_from_probs softmax verify_draft
+gelu_and_mul gelu_tanh_and_mul gemma_add_rmsnorm gemma_rmsnorm layernorm lora lora_expand lora_shrink mask_top_k
+merge_states paged_attention plan_attention ragged_attention renormalize rmsnorm rope rope_append_kv rope_cache sample
+sample_from_probs scale silu_and_mul softmax verify_draft workspace_size
 """
 
 
