@@ -112,7 +112,7 @@ def test_no_amd_variant_spills(arch, monkeypatch):
         kernel = CodeObject(code_object(variant, device)).kernel(variant.entry)
         assert kernel[".sgpr_spill_count"] == kernel[".vgpr_spill_count"] == 0, variant
         # An array that is indexed at run time goes to scratch without counting as a spill.
-        assert kernel[".private_segment_fixed_size"] == 0 or variant.name == "sample", variant
+        assert kernel[".private_segment_fixed_size"] == 0, variant
 
 
 @pytest.mark.parametrize(("pattern", "archs"), [("kernels_cuda/**/*.cu", ARCHS), ("kernels_hip/*/*.cu", AMD_ARCHS)])
