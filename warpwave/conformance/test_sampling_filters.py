@@ -135,10 +135,12 @@ def test_softmax_at_extreme_temperatures(target):
 
 
 @pytest.mark.ops(*FILTERED_OPS)
-@pytest.mark.parametrize("filters", [{"top_k": 50, "top_p": 0.9}, {"top_k": 500}, {"top_p": 0.6}], ids=str)
+@pytest.mark.parametrize(
+    "filters", [{"top_k": 50, "top_p": 0.9}, {"top_k": 9000, "top_p": 0.9}, {"top_p": 0.6}], ids=str
+)
 def test_a_number_means_the_same_as_a_tensor_of_it(target, op, filters):
-    arguments = {**scores_for(op, 3 * Random(0).normal(3, 4200)), **seeded(op, 3)}
-    tensors = {name: torch.full((3,), value) for name, value in filters.items()}
+    arguments = {**scores_for(op, 3 * Random(0).normal(2, 12_000)), **seeded(op, 2)}
+    tensors = {name: torch.full((2,), value) for name, value in filters.items()}
     assert_same_bits(check(target, op, arguments | filters)[0].cpu(), result(target, op, **arguments, **tensors))
 
 
@@ -158,6 +160,14 @@ def test_a_row_does_not_depend_on_its_batch(target, op):
     together = result(target, op, **arguments)
     for rows in ([2], [5, 0, 1]):
         assert_same_bits(result(target, op, **{name: x[rows] for name, x in arguments.items()}), together[rows])
+
+
+@big
+@pytest.mark.ops("sample", "renormalize")
+def test_a_batch_with_more_rows_than_the_device_has_multiprocessors(target, op):
+    arguments = sampling_example(op, 320, torch.float32, vocabulary=800)
+    (together,) = check(target, op, arguments)
+    assert_same_bits(result(target, op, **{name: x[:12] for name, x in arguments.items()}), together[:12].cpu())
 
 
 def with_flags(target, op, arguments):

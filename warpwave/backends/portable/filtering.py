@@ -12,13 +12,13 @@ from warpwave.tensors import TensorInfo
 # None of these may follow the batch, or a row's sums would.
 _CHUNK_THREADS = 128
 _ITEMS_PER_THREAD = 32
-_SETTLE_THREADS = 512
-_SETTLE_BLOCKS = 1
 _BINS = 1024
 _SEGMENT = 128
 # The largest top-k for which a row's best segments are searched, in place of two more passes.
 _MOST_FEW = 256
 _LIST_SIZE = 8192
+# A multiprocessor has registers for this many threads of `settle`. Its sums are integers, so any block size will do.
+_SETTLE_THREADS = 512
 _MOST_TOKENS = 2**30
 _SUMMARY_BYTES, _BRACKET_BYTES, _TALLY_BYTES, _CUT_BYTES = 20, 20, 8, 16
 
@@ -47,7 +47,7 @@ class _Chain:
 
     def _scratch(self) -> tuple[dict[str, params.Value], int]:
         segments = ceil_div(self._vocabulary, _SEGMENT)
-        list_size = min(self._vocabulary, _LIST_SIZE) if self._keeps_few or self._counts else 0
+        list_size = min(self._vocabulary, _LIST_SIZE + self._top_k) if self._keeps_few or self._counts else 0
         bytes_per_row = {
             "summaries": self._chunks * _SUMMARY_BYTES,
             "segment_tops": self._keeps_few * segments * 4,
@@ -107,7 +107,8 @@ class _Chain:
             add("bracket", self._rows, _BINS)
             add_pass("sift", kDraws=self._draws)
         if self._settles:
-            add("settle", self._rows, _SETTLE_THREADS, kResidentBlocks=_SETTLE_BLOCKS, kDraws=self._draws)
+            resident = 1 if self._rows <= self._call.device.multiprocessors else 2
+            add("settle", self._rows, _SETTLE_THREADS // resident, kResidentBlocks=resident, kDraws=self._draws)
         if not self._draws:
             add_pass("rewrite", out, Out=out.dtype, kMasks=self._call.spec.op == "mask_top_k")
         return Recipe(launches, scratch_bytes=scratch_bytes)
