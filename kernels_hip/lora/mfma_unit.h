@@ -17,6 +17,26 @@ struct MfmaUnit {
     for (int j = 0; j < 4; ++j) sums[0][j] = result[j];
   }
 
+  WARPWAVE_DEVICE static int token_to_fetch() { return token_row(0); }
+  WARPWAVE_DEVICE static int weight_to_fetch() { return weight_row(0); }
+  WARPWAVE_DEVICE static int chunk_to_fetch(bool) { return quarter(); }
+
+  template <typename ChunkAt>
+  WARPWAVE_DEVICE static void fetch(Operand& operand, ChunkAt chunk) {
+    operand[0] = chunk(0);
+  }
+
+  WARPWAVE_DEVICE static uint32 place_of_word(uint32 word) { return word; }
+
+  WARPWAVE_DEVICE static void multiply_loaded(Products& sums, const Operand& tokens, const Operand& weights) {
+    multiply(sums, tokens, weights);
+  }
+
+  WARPWAVE_DEVICE static uint32 add_pairs(uint32 one, uint32 other) {
+    const auto first = bit_cast<Vector<T, 2>>(one), second = bit_cast<Vector<T, 2>>(other);
+    return pack_pair<T>(first[0] + second[0], first[1] + second[1]);
+  }
+
   /// Stages are filled through registers, so there is nothing to wait for but the barrier.
   static constexpr bool kCopiesAsync = false;
 

@@ -1,5 +1,6 @@
-// The expand on a matrix unit. A block keeps the low-rank rows of kTokens tokens in shared memory, and its waves walk
-// its columns, 32 each at a time. No two waves use the same part of B or y, so those go straight to registers.
+// The expand on a matrix unit. A block keeps the low-rank rows of kTokens tokens in shared memory, and walks its
+// columns. At each step a wave multiplies by 32 rows of B, which no other wave needs and so go straight to registers.
+// The products cross shared memory, so that y is read and written in long runs.
 //
 // Constants: those of problem.h; kThreads, kTokens; kRank, the largest rank rounded up to the unit's depth; kDense,
 // for B and y; kDenseHidden.
@@ -7,27 +8,21 @@
 
 #include "portable/lora/tiles.h"
 
-constexpr int kTokenUnits = kTokens / kUnitRows, kRankSteps = kRank / kUnitDepth;
-// Two units side by side give a lane a whole chunk of y.
+constexpr int kRankSteps = kRank / kUnitDepth;
+// Two units side by side give a lane a whole chunk of a row.
 constexpr int kWaveColumns = 2 * kUnitRows, kBlockColumns = kThreads / kWaveSize * kWaveColumns;
 constexpr int kStagedRank = (kRank + 63) / 64 * 64;
-using StagedHidden = StagedRows<kStagedRank>;
+using HiddenPlace = Place<kStagedRank>;
+using ProductPlace = Place<kBlockColumns>;
 
-/// The token of each row of the tile, in shared memory; -1 past its end.
-struct TokenList {
-  int* tokens;
-
-  /// Read anew each time, or the address of every row would be kept in registers.
-  WARPWAVE_DEVICE int operator[](int row) const { return static_cast<volatile int*>(tokens)[row]; }
-};
-
-/// Adds up the splits of one slice's low-rank rows and rounds them, with zeros past the rank and the tokens.
-template <bool kAligned>
-WARPWAVE_DEVICE void stage_hidden(const Params& p, int rank, TokenList tokens, int slice, StagedHidden staged) {
+/// Adds up the splits of one slice's low-rank rows and rounds them, with zeros past the rank and the tokens, which are
+/// -1 there.
+template <typename Unit, bool kAligned>
+WARPWAVE_DEVICE void stage_hidden(const Params& p, int rank, const int* tokens, int slice, void* staged) {
   constexpr int kSize = kChunk / 2, kPerRow = kRank / kSize, kPasses = (kTokens * kPerRow - 1) / kThreads + 1;
   constexpr int kInFlight = smaller(kPasses, kAligned ? (kTokens > kUnitRows ? 4 : 8) / kSplits : 1);
 #pragma unroll 1
-  for (int first = thread_index(); first < kTokens * kPerRow; first += kInFlight * kThreads) {
+  for (uint32 first = thread_index(); first < kTokens * kPerRow; first += kInFlight * kThreads) {
     Vector<Hidden, kSize> splits[kInFlight][kSplits];
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {
@@ -48,41 +43,40 @@ WARPWAVE_DEVICE void stage_hidden(const Params& p, int rank, TokenList tokens, i
         for (int split = 1; split < kSplits; ++split) sum += splits[i][split][j];
         return sum;
       });
-      if (row < kTokens) {
-        store_vector<true>(reinterpret_cast<T*>(&staged.at(row, column / kChunk)), 1, column % kChunk, kChunk, sums);
+#pragma unroll
+      for (int j = 0; j < kSize / 2; ++j) {
+        constexpr uint32 kUnitWords = kUnitDepth / 2, kChunkWords = kChunk / 2;
+        const uint32 word = column / 2 + j, moved = word - word % kUnitWords + Unit::place_of_word(word % kUnitWords);
+        if (row >= kTokens) continue;
+        HiddenPlace(row, moved / kChunkWords).in(staged).item[moved % kChunkWords] =
+            bit_cast<Words<T, kSize>>(sums).item[j];
       }
     }
   }
 }
 
-/// A wave's 32 columns of B and y.
+/// A wave's 32 rows of B.
 template <typename Unit>
-struct WaveColumns {
+struct WaveWeights {
   const Params& p;
   const TokenTile& tile;
-  TokenList tokens;
+  const uint32 first_own = unsigned_thread() / kWaveSize * kWaveColumns;
+  const HiddenPlace hidden_place = HiddenPlace::of_lane(Unit::token_to_fetch(), Unit::chunk_to_fetch(true));
+  const ProductPlace product_place = ProductPlace::of_lane(Unit::token_row(0), first_own / kChunk + Unit::quarter());
   Operand b[kRankSteps][2];
-  ChunkWords y[kTokenUnits][kLaneRows];
 
   WARPWAVE_DEVICE void load(int first, int end) {
-    const int own = Unit::quarter() * kChunk;
 #pragma unroll
-    for (int i = 0; i < kLaneRows; ++i) {
+    for (int i = 0; i < 2 * kLaneRows; ++i) {
+      const uint32 side = i % 2, row = Unit::weight_row(i / 2);
+      const int column = first + first_own + row / 4 * kChunk + 4 * side + row % 4;
+      // A column past the end repeats the last, and its products are dropped.
+      const T* weights = p.b.at(tile.adapter, smaller(column, end - 1));
 #pragma unroll
-      for (int t = 0; t < kTokenUnits; ++t) {
-        const int token = tokens[t * kUnitRows + Unit::token_row(i)];
-        y[t][i] = bit_cast<ChunkWords>(
-            load_vector<kChunk, kDense>(p.y.at(token), p.y.column_stride(), first + own, token < 0 ? 0 : end));
-      }
-#pragma unroll
-      for (int side = 0; side < 2; ++side) {
-        const int column = first + Unit::weight_row(i) / 4 * kChunk + 4 * side + Unit::weight_row(i) % 4;
-#pragma unroll
-        for (int step = 0; step < kRankSteps; ++step) {
-          b[step][side][i] =
-              bit_cast<ChunkWords>(load_vector<kChunk, kDense>(p.b.at(tile.adapter, column), p.b.column_stride(),
-                                                               step * kUnitDepth + own, column < end ? tile.rank : 0));
-        }
+      for (int step = 0; step < kRankSteps; ++step) {
+        const int first_rank = step * kUnitDepth + Unit::quarter() * kChunk;
+        b[step][side][i / 2] =
+            bit_cast<ChunkWords>(load_vector<kChunk, kDense>(weights, p.b.column_stride(), first_rank, tile.rank));
       }
     }
   }
@@ -100,40 +94,80 @@ struct WaveColumns {
     }
   }
 
-  WARPWAVE_DEVICE void store(int token, int column, Columns columns, const Chunk& values) const {
-    if (kDense && columns.begin <= column && column + kChunk <= columns.end) {
-      store_vector<true>(p.y.at(token), 1, column, columns.end, values);
-      return;
-    }
-#pragma unroll
-    for (int j = 0; j < kChunk; ++j) {
-      if (columns.has(column + j)) p.y.at(token)[(column + j) * (kDense ? 1 : p.y.column_stride())] = values.item[j];
-    }
-  }
-
-  WARPWAVE_DEVICE void update(StagedHidden staged, int first, Columns columns) {
+  WARPWAVE_DEVICE void multiply(void* hidden, void* products) {
+    constexpr int kLaneRowStep = kUnitRows / kLaneRows;
     if (kDense && tile.rank % kChunk) drop_padding();
 #pragma unroll
-    for (int t = 0; t < kTokenUnits; ++t) {
-      if (t * kUnitRows >= tile.count) continue;
+    for (int first = 0; first < kTokens; first += kUnitRows) {
+      if (first >= tile.count) continue;
       Products sums[2] = {};
 #pragma unroll
       for (int step = 0; step < kRankSteps; ++step) {
         if (step > 1 && step * kUnitDepth >= tile.rank) continue;
-        Operand hidden;
+        Operand tokens;
+        Unit::fetch(tokens, [&](int n) -> ChunkWords& {
+          return hidden_place.in(hidden, first, step * kUnitDepth / kChunk + n);
+        });
 #pragma unroll
-        for (int i = 0; i < kLaneRows; ++i) {
-          hidden[i] = staged.at(t * kUnitRows + Unit::token_row(i), step * (kUnitDepth / kChunk) + Unit::quarter());
-        }
-#pragma unroll
-        for (int side = 0; side < 2; ++side) Unit::multiply(sums[side], hidden, b[step][side]);
+        for (int side = 0; side < 2; ++side) Unit::multiply_loaded(sums[side], tokens, b[step][side]);
       }
 #pragma unroll
       for (int i = 0; i < kLaneRows; ++i) {
-        const Chunk before = bit_cast<Chunk>(y[t][i]);
-        const Chunk after = make_vector<T, kChunk>([&](int j) { return before[j] + sums[j / 4][i][j % 4]; });
-        const int token = tokens[t * kUnitRows + Unit::token_row(i)];
-        if (token >= 0) store(token, first + Unit::quarter() * kChunk, columns, after);
+        const Chunk rounded = make_vector<T, kChunk>([&](int j) { return sums[j / 4][i][j % 4]; });
+        product_place.in(products, first + i * kLaneRowStep) = bit_cast<ChunkWords>(rounded);
+      }
+    }
+  }
+};
+
+/// A thread's share of a step's part of y: the same chunk of several rows.
+template <typename Unit>
+struct ThreadOutputs {
+  static constexpr int kRowChunks = kBlockColumns / kChunk, kRowsAtOnce = kThreads / kRowChunks;
+  static constexpr int kPasses = kTokens / kRowsAtOnce;
+  const Params& p;
+  const TokenTile& tile;
+  /// Where each row starts in y. Volatile, or they would all be kept in registers.
+  const volatile int64* row_offsets;
+  const uint32 own_row = unsigned_thread() / kRowChunks, own_chunk = unsigned_thread() % kRowChunks;
+  const ProductPlace place = ProductPlace::of_lane(own_row, own_chunk);
+  ChunkWords y[kPasses];
+
+  WARPWAVE_DEVICE bool is_live(int pass) const { return pass * kRowsAtOnce < tile.count - int(own_row); }
+  WARPWAVE_DEVICE T* row(int pass) const { return p.y.data + row_offsets[own_row + pass * kRowsAtOnce]; }
+
+  WARPWAVE_DEVICE void load(int first, int end) {
+    const int column = first + own_chunk * kChunk;
+#pragma unroll
+    for (int pass = 0; pass < kPasses; ++pass) {
+      y[pass] = bit_cast<ChunkWords>(
+          load_vector<kChunk, kDense>(row(pass), p.y.column_stride(), column, is_live(pass) ? end : 0));
+    }
+  }
+
+  WARPWAVE_DEVICE void add(void* products, int first, Columns columns) const {
+    const int column = first + own_chunk * kChunk;
+    const auto sums = [&](int pass) {
+      ChunkWords words = place.in(products, pass * kRowsAtOnce);
+#pragma unroll
+      for (int j = 0; j < kChunk / 2; ++j) words.item[j] = Unit::add_pairs(y[pass].item[j], words.item[j]);
+      return bit_cast<Chunk>(words);
+    };
+    if (kDense && columns.begin <= column && column + kChunk <= columns.end) {
+#pragma unroll
+      for (int pass = 0; pass < kPasses; ++pass) {
+        store_vector<true>(row(pass), 1, column, is_live(pass) ? columns.end : 0, sums(pass));
+      }
+    } else if (column < columns.end) {
+#pragma unroll
+      for (int pass = 0; pass < kPasses; ++pass) {
+        if (!is_live(pass)) continue;
+        const Chunk values = sums(pass);
+        T* const start = row(pass);
+#pragma unroll
+        for (int j = 0; j < kChunk; ++j) {
+          if (columns.has(column + j)) start[(column + j) * (kDense ? 1 : p.y.column_stride())] = values.item[j];
+        }
       }
     }
   }
@@ -141,34 +175,41 @@ struct WaveColumns {
 
 template <typename Unit>
 WARPWAVE_DEVICE void expand_tiles(const Params& p) {
-  WARPWAVE_SHARED ChunkWords hidden_chunks[kTokens * kStagedRank / kChunk];
-  WARPWAVE_SHARED int token_of_row[kTokens];
-  const StagedHidden staged = {hidden_chunks};
-  const TokenList tokens = {token_of_row};
+  WARPWAVE_SHARED ChunkWords hidden[kTokens * kStagedRank / kChunk], products[kTokens * kBlockColumns / kChunk];
+  WARPWAVE_SHARED int64 row_offsets[kTokens];
+  WARPWAVE_SHARED int tokens[kTokens];
   wait_unless_fused();
   const TokenTile tile = find_tile<kTokens>(p, block_index() / p.parts);
-  if (const int row = thread_index(); row < kTokens) token_of_row[row] = row < tile.count ? tile.token(p, row) : -1;
+  if (const int row = thread_index(); row < kTokens) {
+    tokens[row] = row < tile.count ? tile.token(p, row) : -1;
+    row_offsets[row] = tokens[row] * p.y.stride[0];
+  }
   block_barrier();
+
   for (int slice = 0; slice < p.slices && tile.rank > 0; ++slice) {
     const Columns columns = columns_of_slice(p, slice);
     if (columns.begin >= columns.end) continue;
-    WaveColumns<Unit> wave = {p, tile, tokens};
-    int first = (columns.begin / kWaveColumns + thread_index() / kWaveSize) * kWaveColumns;
-    wave.load(first, columns.end);
+    WaveWeights<Unit> weights = {p, tile};
+    ThreadOutputs<Unit> outputs = {p, tile, row_offsets};
+    int first = columns.begin / kWaveColumns * kWaveColumns;
+    weights.load(first, columns.end);
+    outputs.load(first, columns.end);
 
     wait_for_prior_kernel();
     if (kDenseHidden && tile.rank % (kChunk / 2) == 0) {
-      stage_hidden<true>(p, tile.rank, tokens, slice, staged);
+      stage_hidden<Unit, true>(p, tile.rank, tokens, slice, hidden);
     } else {
-      stage_hidden<false>(p, tile.rank, tokens, slice, staged);
+      stage_hidden<Unit, false>(p, tile.rank, tokens, slice, hidden);
     }
-    block_barrier();
-    while (first < columns.end) {
-      wave.update(staged, first, columns);
-      first += kBlockColumns;
-      if (first < columns.end) wave.load(first, columns.end);
+    for (; first < columns.end; first += kBlockColumns) {
+      const int next = first + kBlockColumns;
+      block_barrier();
+      weights.multiply(hidden, products);
+      if (next < columns.end) weights.load(next, columns.end);
+      block_barrier();
+      outputs.add(products, first, columns);
+      if (next < columns.end) outputs.load(next, columns.end);
     }
-    if (slice + 1 < p.slices) block_barrier();
   }
   // Even a block with no work waits, so that this kernel ends after the one before it.
   wait_for_prior_kernel();

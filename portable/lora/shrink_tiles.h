@@ -1,14 +1,14 @@
 // The shrink on a matrix unit. A block multiplies kTokens tokens by kRows rows of A, over one split of the columns.
 //
-// Both pass through a ring of kStages stages, each kDepth columns deep. A wave takes up to 32 x 32 of the result.
+// Both pass through a ring of kStages stages, each kDepth columns deep. A wave takes kWaveTokens x kWaveRows.
 // Waves that are left over share the depth, and their sums are added in a fixed order at the end.
 //
-// Constants: those of problem.h; kThreads, kTokens, kRows, kDepth, kStages, kSharedBytes; kDense, for x and A.
+// Constants: those of problem.h; kThreads, kTokens, kRows, kWaveTokens, kWaveRows, kDepth, kStages,
+// kSharedBytes; kDense, for x and A.
 #pragma once
 
 #include "portable/lora/tiles.h"
 
-constexpr int kWaveTokens = kTokens < 32 ? kTokens : 32, kWaveRows = kRows < 32 ? kRows : 32;
 constexpr int kTokenWaves = kTokens / kWaveTokens, kRowWaves = kRows / kWaveRows;
 constexpr int kDepthWaves = kThreads / kWaveSize / kTokenWaves / kRowWaves;
 constexpr int kTokenUnits = kWaveTokens / kUnitRows, kRowUnits = kWaveRows / kUnitRows;
@@ -24,9 +24,11 @@ template <typename Unit>
 struct StageLoader {
   static constexpr int kRowsAtOnce = kThreads / kRowChunks, kPasses = (kStageRows - 1) / kRowsAtOnce + 1;
   const Params& p;
-  const T* sources[kPasses];  ///< Null for a row that is not live.
+  const Place<kDepth> place = Place<kDepth>::of_lane(unsigned_thread() / kRowChunks, unsigned_thread() % kRowChunks);
+  /// Null for a row that is not live. What the stage holds there reaches only sums that are dropped.
+  const T* sources[kPasses];
 
-  WARPWAVE_DEVICE static int row(int pass) { return pass * kRowsAtOnce + thread_index() / kRowChunks; }
+  WARPWAVE_DEVICE static int row(int pass) { return pass * kRowsAtOnce + unsigned_thread() / kRowChunks; }
   WARPWAVE_DEVICE static bool exists(int pass) { return kStageRows % kRowsAtOnce == 0 || row(pass) < kStageRows; }
 
   WARPWAVE_DEVICE StageLoader(const Params& p, const TokenTile& tile, int first_row) : p(p) {
@@ -41,13 +43,12 @@ struct StageLoader {
     }
   }
 
-  WARPWAVE_DEVICE void start(StagedRows<kDepth> stage, int first_column, int end) const {
-    const int chunk = thread_index() % kRowChunks, column = first_column + chunk * kChunk;
+  WARPWAVE_DEVICE void start(void* stage, int column, int end) const {
     if constexpr (kDense && Unit::kCopiesAsync) {
+      const uint32 offset = column < end ? column : 0;
 #pragma unroll
       for (int pass = 0; pass < kPasses; ++pass) {
-        const bool is_live = sources[pass] && column < end;
-        if (exists(pass)) Unit::copy(&stage.at(row(pass), chunk), is_live ? sources[pass] + column : p.x.data, is_live);
+        if (sources[pass]) Unit::copy(&place.in(stage, pass * kRowsAtOnce), sources[pass] + offset, column < end);
       }
     } else {
       Chunk chunks[kPasses];
@@ -58,7 +59,7 @@ struct StageLoader {
       }
 #pragma unroll
       for (int pass = 0; pass < kPasses; ++pass) {
-        if (exists(pass)) stage.at(row(pass), chunk) = bit_cast<ChunkWords>(chunks[pass]);
+        if (sources[pass]) place.in(stage, pass * kRowsAtOnce) = bit_cast<ChunkWords>(chunks[pass]);
       }
     }
   }
@@ -67,26 +68,26 @@ struct StageLoader {
 /// A wave's part of the product.
 template <typename Unit>
 struct WaveProduct {
-  int wave = thread_index() / kWaveSize;
-  int first_token = wave % kTokenWaves * kWaveTokens, first_row = wave / kTokenWaves % kRowWaves * kWaveRows;
-  int depth_part = wave / (kTokenWaves * kRowWaves);
+  static constexpr int kUnitChunks = kUnitDepth / kChunk, kWaveChunks = kRowChunks / kDepthWaves;
+  const uint32 wave = unsigned_thread() / kWaveSize, depth_part = wave / (kTokenWaves * kRowWaves);
+  const int first_token = wave % kTokenWaves * kWaveTokens, first_row = wave / kTokenWaves % kRowWaves * kWaveRows;
+  const Place<kDepth> token_place = Place<kDepth>::of_lane(first_token + Unit::token_to_fetch(),
+                                                           depth_part* kWaveChunks + Unit::chunk_to_fetch(true));
+  const Place<kDepth> weight_place = Place<kDepth>::of_lane(kTokens + first_row + Unit::weight_to_fetch(),
+                                                            depth_part* kWaveChunks + Unit::chunk_to_fetch(false));
   Products sums[kTokenUnits][kRowUnits] = {};
 
-  WARPWAVE_DEVICE void add(StagedRows<kDepth> stage) {
+  WARPWAVE_DEVICE void add(void* stage) {
 #pragma unroll
-    for (int step = 0; step < kDepth / kUnitDepth / kDepthWaves; ++step) {
-      const int chunk = (step * kDepthWaves + depth_part) * (kUnitDepth / kChunk) + Unit::quarter();
+    for (int chunk = 0; chunk < kWaveChunks; chunk += kUnitChunks) {
       Operand tokens[kTokenUnits], weights[kRowUnits];
 #pragma unroll
-      for (int i = 0; i < kLaneRows; ++i) {
+      for (int t = 0; t < kTokenUnits; ++t) {
+        Unit::fetch(tokens[t], [&](int n) -> ChunkWords& { return token_place.in(stage, t * kUnitRows, chunk + n); });
+      }
 #pragma unroll
-        for (int t = 0; t < kTokenUnits; ++t) {
-          tokens[t][i] = stage.at(first_token + t * kUnitRows + Unit::token_row(i), chunk);
-        }
-#pragma unroll
-        for (int r = 0; r < kRowUnits; ++r) {
-          weights[r][i] = stage.at(kTokens + first_row + r * kUnitRows + Unit::weight_row(i), chunk);
-        }
+      for (int r = 0; r < kRowUnits; ++r) {
+        Unit::fetch(weights[r], [&](int n) -> ChunkWords& { return weight_place.in(stage, r * kUnitRows, chunk + n); });
       }
 #pragma unroll
       for (int t = 0; t < kTokenUnits; ++t) {
@@ -104,8 +105,11 @@ struct WaveProduct {
 #pragma unroll
       for (int i = 0; i < kLaneRows; ++i) {
         const int token = first_token + t * kUnitRows + Unit::token_row(i);
-        store_vector<true>(all_sums + (depth_part * kTokens + token) * kSumPitch, 1, row, kRows,
-                           make_vector<float, 4>([&](int j) { return sums[t][r][i][j]; }));
+#pragma unroll
+        for (int j = 0; j < 4; j += 2) {
+          store_vector<true>(all_sums + (depth_part * kTokens + token) * kSumPitch, 1, row + j, kRows,
+                             Vector<float, 2>{{sums[t][r][i][j], sums[t][r][i][j + 1]}});
+        }
       }
     }
   }
@@ -124,11 +128,12 @@ WARPWAVE_DEVICE void shrink_tiles(const Params& p, void* shared) {
   const int begin = split * p.part_size, end = live_rows > 0 ? smaller(begin + p.part_size, p.in_width) : 0;
   const int steps = ceil_div(larger(end - begin, 0), kDepth);
   const auto stage = [&](uint32 step) {
-    return StagedRows<kDepth>{static_cast<ChunkWords*>(shared) + step % kStages * kStageRows * kRowChunks};
+    return static_cast<ChunkWords*>(shared) + step % kStages * kStageRows * kRowChunks;
   };
+  const int own_begin = kept(begin + unsigned_thread() % kRowChunks * kChunk), own_end = kept(end);
   const StageLoader<Unit> loader(p, tile, first_row);
   const auto start = [&](int step) {
-    if (step < steps) loader.start(stage(step), begin + step * kDepth, end);
+    if (step < steps) loader.start(stage(step), own_begin + step * kDepth, own_end);
     Unit::commit();
   };
 
@@ -139,7 +144,7 @@ WARPWAVE_DEVICE void shrink_tiles(const Params& p, void* shared) {
     Unit::template wait<kStages - 2>();
     block_barrier();
     start(step + kStages - 1);
-    if (product.first_token < tile.count && product.first_row < live_rows) product.add(stage(step));
+    product.add(stage(step));
   }
 
   float* all_sums = static_cast<float*>(shared);

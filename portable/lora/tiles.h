@@ -1,9 +1,13 @@
 // What the tiled kernels ask of a vendor's matrix unit.
 //
-// The unit multiplies 16 tokens by 16 rows of weights over 32 columns. A lane gives chunk `Unit::quarter()` of the
-// tokens `Unit::token_row(i)` and of the weights `Unit::weight_row(i)`, for each i below kLaneRows. For its i-th
-// token it gets the sums with weights 4 * quarter to 4 * quarter + 3. The order of the columns within a sum is the
-// unit's own affair, so operands go from memory to the unit in whole chunks, with no shuffle.
+// The unit multiplies 16 tokens by 16 rows of weights over 32 columns. For each i below kLaneRows, a lane gets the
+// sums of token `token_row(i)` with the weights from 4 * `quarter()` to 4 * `quarter()` + 3.
+//
+// `fetch` takes an operand from shared memory. Each lane points at the row `token_to_fetch()` or `weight_to_fetch()`,
+// and at the chunk `chunk_to_fetch()`. `multiply` takes two such operands.
+//
+// `multiply_loaded` takes weights as they come from global memory: chunk `quarter()` of the rows `weight_row(i)`. That
+// may reorder the columns, so word w of the tokens' 16 must have been stored at `place_of_word(w)`.
 #pragma once
 
 #include "portable/lora/mapping.h"
@@ -14,13 +18,35 @@ using ChunkWords = Words<T, kChunk>;
 using Operand = ChunkWords[kLaneRows];
 using Products = float[kLaneRows][4];
 
-/// Rows of `kWidth` elements in shared memory. Chunks are permuted by row, so that no unit meets a bank conflict.
-template <int kWidth>
-struct StagedRows {
-  static_assert(kWidth % (8 * kChunk) == 0);
-  ChunkWords* chunks;
+WARPWAVE_DEVICE uint32 unsigned_thread() { return thread_index(); }
 
-  WARPWAVE_DEVICE ChunkWords& at(int row, int chunk) const {
-    return chunks[row * (kWidth / kChunk) + (chunk ^ ((row & 1) << 2 | (row >> 1 & 3)))];
+/// The same value, in a form that the compiler keeps in a register. It would work it out anew at every step of a loop,
+/// which took most of a step's instructions. The whole wave must call it.
+WARPWAVE_DEVICE uint32 kept(uint32 value) { return shuffle_xor_bits(value, 0); }
+
+/// A place among rows of `kWidth` elements in shared memory. Chunks are permuted by row, so that no unit meets a bank
+/// conflict. A lane works its place out once, and reaches the others from there by constants.
+template <int kWidth>
+struct Place {
+  static_assert(kWidth % (8 * kChunk) == 0);
+  static constexpr uint32 kChunkBytes = sizeof(Chunk), kRowBytes = kWidth * sizeof(T);
+  uint32 offset;
+
+  WARPWAVE_DEVICE static uint32 twist(uint32 row) {
+    return (row & 1) << 2 | (row >> 1 & 2) | ((row >> 1 ^ row >> 3) & 1);
+  }
+  WARPWAVE_DEVICE Place(uint32 row, uint32 chunk) : offset(row * kRowBytes + (chunk ^ twist(row)) * kChunkBytes) {}
+
+  WARPWAVE_DEVICE static Place of_lane(uint32 row, uint32 chunk) {
+    Place place(row, chunk);
+    place.offset = kept(place.offset);
+    return place;
+  }
+
+  /// The chunk that lies `rows` and `chunks` further on. Neither may share a bit with the place's own.
+  WARPWAVE_DEVICE ChunkWords& in(void* memory, uint32 rows = 0, uint32 chunks = 0) const {
+    const uint32 twisted = offset ^ (twist(rows) ^ chunks % 8) * kChunkBytes;
+    return *reinterpret_cast<ChunkWords*>(static_cast<uint8*>(memory) + twisted +
+                                          (rows * kRowBytes + chunks / 8 * 8 * kChunkBytes));
   }
 };

@@ -11,23 +11,26 @@ CHUNK = 8
 _UNIT_DEPTH = 32
 
 _THREADS = 256
-_VECTOR_SHRINK_ROWS = 4
+_VECTOR_SHRINK_ROWS = 2
 _VECTOR_EXPAND_ROWS = 8
 
 # Tokens by rows of A. The larger a tile, the less often x and A are read again.
 SHRINK_TILES = ((128, 64), (64, 64), (32, 32), (16, 16))
 _INVARIANT_TILE = (64, 64)
 _SHRINK_WAVES = 8
+_WAVE_TILE = (32, 32)
 _SHRINK_SHARED_BYTES = 120 << 10
 _LEAST_STAGE_BYTES = 16 << 10
 # Every block of the expand adds the splits up again, so they must be few.
 MOST_SPLITS = 4
 _LEAST_SPLIT_WIDTH = 256
-EXPAND_TOKENS = (64, 16)
+EXPAND_TOKENS = (64, 32, 16)
 _EXPAND_THREADS = 256
 _EXPAND_RESIDENT = 2
-_EXPAND_BLOCKS_PER_MULTIPROCESSOR = 2
+_EXPAND_BLOCKS_PER_MULTIPROCESSOR = 4
 _WAVE_COLUMNS = 32
+# What a kernel may declare on every GPU, less a little for its list of tokens.
+_EXPAND_SHARED_ELEMENTS = 23 << 10
 
 
 @dataclass(frozen=True)
@@ -118,22 +121,27 @@ def tiled_shrink(source: str, sizes: Sizes, device: Device, most_splits: int, is
     tokens, rows, splits = (
         (*_INVARIANT_TILE, most_splits) if is_invariant else _shrink_shape(sizes, device, most_splits)
     )
-    depth_waves = _SHRINK_WAVES // (ceil_div(tokens, 32) * ceil_div(rows, 32))
+    wave_tokens, wave_rows = min(tokens, _WAVE_TILE[0]), min(rows, _WAVE_TILE[1])
+    depth_waves = _SHRINK_WAVES // (tokens // wave_tokens * rows // wave_rows)
     depth = max(depth_waves * _UNIT_DEPTH, next_power_of_two(_LEAST_STAGE_BYTES // (2 * (tokens + rows))))
     stage_bytes = 2 * (tokens + rows) * depth
     # AMD's stages are filled through registers, one at a time, and its shared memory is declared in the kernel.
     is_async = device.vendor == "nvidia"
-    stages = min(_SHRINK_SHARED_BYTES, device.shared_bytes) // stage_bytes if is_async else 2
+    split_width = round_up(ceil_div(sizes.in_width, splits), depth)
+    most_stages = min(_SHRINK_SHARED_BYTES, device.shared_bytes) // stage_bytes
+    stages = min(most_stages, max(split_width // depth, 4)) if is_async else 2
     shared_bytes = max(stages * stage_bytes, depth_waves * tokens * (rows + 4) * 4)
     constants = {
         "kThreads": _SHRINK_WAVES * device.wave_size,
         "kTokens": tokens,
         "kRows": rows,
+        "kWaveTokens": wave_tokens,
+        "kWaveRows": wave_rows,
         "kDepth": depth,
         "kStages": stages,
         "kSharedBytes": shared_bytes,
     }
-    parts, split_width = splits * ceil_div(sizes.hidden_width, rows), round_up(ceil_div(sizes.in_width, splits), depth)
+    parts = splits * ceil_div(sizes.hidden_width, rows)
     return Kernel(source, constants, tokens, parts, split_width, splits, shared_bytes if is_async else 0)
 
 
@@ -141,7 +149,8 @@ def tiled_expand(source: str, sizes: Sizes, device: Device) -> Kernel:
     step = _EXPAND_THREADS // device.wave_size * _WAVE_COLUMNS
     steps = ceil_div(sizes.out_width, step)
     for tokens in EXPAND_TOKENS:
-        if sizes.fills(tokens) and 4 * sizes.likely_tiles(tokens) * steps >= 3 * device.multiprocessors:
+        fits = tokens * (round_up(sizes.max_rank, 64) + step) <= _EXPAND_SHARED_ELEMENTS
+        if fits and sizes.fills(tokens) and 4 * sizes.likely_tiles(tokens) * steps >= 3 * device.multiprocessors:
             break
     rank = round_up(sizes.max_rank, _UNIT_DEPTH)
     # A wave holds its columns of B in registers, so from some rank on only one block fits.
