@@ -65,7 +65,7 @@ struct MmaUnit {
   static constexpr bool kCopiesAsync = true;
 
   WARPWAVE_DEVICE static void copy(ChunkWords* to, const T* from, bool is_live) {
-    copy_chunk_async(shared_address(to), from, is_live);
+    copy_chunk_async<false>(shared_address(to), from, is_live);
   }
 
   WARPWAVE_DEVICE static void commit() { commit_copies(); }
