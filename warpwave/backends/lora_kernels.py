@@ -19,7 +19,9 @@ SHRINK_TILES = ((128, 64), (64, 64), (32, 32), (16, 16))
 _INVARIANT_TILE = (64, 64)
 _SHRINK_WAVES = 8
 _WAVE_TILE = (32, 32)
-_SHRINK_SHARED_BYTES = 120 << 10
+# Over half of a multiprocessor's, so that blocks that could each have one of their own are not put in pairs.
+_SHRINK_SHARED_BYTES = 128 << 10
+_PAIRED_SHRINK_SHARED_BYTES = 96 << 10
 _LEAST_STAGE_BYTES = 16 << 10
 # Every block of the expand adds the splits up again, so they must be few.
 MOST_SPLITS = 4
@@ -128,7 +130,10 @@ def tiled_shrink(source: str, sizes: Sizes, device: Device, most_splits: int, is
     # AMD's stages are filled through registers, one at a time, and its shared memory is declared in the kernel.
     is_async = device.vendor == "nvidia"
     split_width = round_up(ceil_div(sizes.in_width, splits), depth)
-    most_stages = min(_SHRINK_SHARED_BYTES, device.shared_bytes) // stage_bytes
+    parts = splits * ceil_div(sizes.hidden_width, rows)
+    is_paired = sizes.likely_tiles(tokens) * parts > device.multiprocessors
+    budget = _PAIRED_SHRINK_SHARED_BYTES if is_paired else _SHRINK_SHARED_BYTES
+    most_stages = min(budget, device.shared_bytes) // stage_bytes
     stages = min(most_stages, max(split_width // depth, 4)) if is_async else 2
     shared_bytes = max(stages * stage_bytes, depth_waves * tokens * (rows + 4) * 4)
     constants = {
@@ -141,7 +146,6 @@ def tiled_shrink(source: str, sizes: Sizes, device: Device, most_splits: int, is
         "kStages": stages,
         "kSharedBytes": shared_bytes,
     }
-    parts = splits * ceil_div(sizes.hidden_width, rows)
     return Kernel(source, constants, tokens, parts, split_width, splits, shared_bytes if is_async else 0)
 
 
