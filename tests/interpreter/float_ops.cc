@@ -185,6 +185,7 @@ OPCODES {
   packed<f32>("v_pk_fma_f32", [](f32 a, f32 b, f32 c) { return std::fma(a, b, c); });
   packed<f16>("v_pk_add_f16", [](f16 a, f16 b, f16) { return f16(a + b); });
   packed<f16>("v_pk_mul_f16", [](f16 a, f16 b, f16) { return f16(a * b); });
+  packed<f16>("v_pk_max_f16", [](f16 a, f16 b, f16) { return maximum(a, b); });
   packed<u16>("v_pk_lshlrev_b16", [](u16 a, u16 b, u16) { return u16(b << (a & 15)); });
   packed<u16>("v_pk_lshrrev_b16", [](u16 a, u16 b, u16) { return u16(b >> (a & 15)); });
   define("v_pk_mov_b32", move_pair, "op_sel");
