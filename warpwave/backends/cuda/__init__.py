@@ -3,6 +3,8 @@
 from warpwave.backends.attention_call import FEATURES
 from warpwave.backends.base import KernelBackend
 from warpwave.backends.cuda import attention, attention_plan
+from warpwave.backends.lora import lora_ops
+from warpwave.backends.lora_kernels import MatrixKernels
 from warpwave.call import Spec
 from warpwave.tensors import HALF_FLOATS
 
@@ -14,6 +16,7 @@ class CudaBackend(KernelBackend):
         "plan_attention": (attention_plan.plan, FEATURES),
         "paged_attention": (attention.attention, FEATURES),
         "ragged_attention": (attention.attention, FEATURES),
+        **lora_ops(MatrixKernels("kernels_cuda/lora/lora_shrink_mma.cu", "kernels_cuda/lora/lora_expand_mma.cu")),
     }
 
     def decline(self, spec: Spec) -> str | None:

@@ -1,0 +1,6 @@
+// The tiled LoRA expand on matrix cores.
+#include "kernels_hip/lora/mfma_unit.h"
+#include "portable/lora/expand_tiles.h"
+
+// Moving single elements takes more registers.
+WARPWAVE_KERNEL(lora_expand_mfma, kThreads, kDense ? kResidentBlocks : 1) { expand_tiles<MfmaUnit>(p); }

@@ -1,0 +1,216 @@
+// The expand on a matrix unit. A block keeps the low-rank rows of kTokens tokens in shared memory, and walks its
+// columns. At each step a wave multiplies by 32 rows of B, which no other wave needs and so go straight to registers.
+// The products cross shared memory, so that y is read and written in long runs.
+//
+// Constants: those of problem.h; kThreads, kTokens; kRank, the largest rank rounded up to the unit's depth; kDense,
+// for B and y; kDenseHidden.
+#pragma once
+
+#include "portable/lora/tiles.h"
+
+constexpr int kRankSteps = kRank / kUnitDepth;
+// Two units side by side give a lane a whole chunk of a row.
+constexpr int kWaveColumns = 2 * kUnitRows, kBlockColumns = kThreads / kWaveSize * kWaveColumns;
+constexpr int kStagedRank = (kRank + 63) / 64 * 64;
+using HiddenPlace = Place<kStagedRank>;
+using ProductPlace = Place<kBlockColumns>;
+
+/// Adds up the splits of one slice's low-rank rows and rounds them, with zeros past the rank and the tokens, which are
+/// -1 there.
+template <typename Unit, bool kAligned>
+WARPWAVE_DEVICE void stage_hidden(const Params& p, int rank, const int* tokens, int slice, void* staged) {
+  constexpr int kSize = kChunk / 2, kPerRow = kRank / kSize, kPasses = (kTokens * kPerRow - 1) / kThreads + 1;
+  constexpr int kInFlight = smaller(kPasses, kAligned ? (kTokens > kUnitRows ? 4 : 8) / kSplits : 1);
+#pragma unroll 1
+  for (uint32 first = thread_index(); first < kTokens * kPerRow; first += kInFlight * kThreads) {
+    Vector<Hidden, kSize> splits[kInFlight][kSplits];
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      const int row = (first + i * kThreads) / kPerRow, column = (first + i * kThreads) % kPerRow * kSize;
+      const int token = row < kTokens ? tokens[row] : -1, end = token < 0 ? 0 : rank;
+#pragma unroll
+      for (int split = 0; split < kSplits; ++split) {
+        const Hidden* of_slice = p.hidden.at(split, token, slice * rank);
+        splits[i][split] = load_vector<kSize, kAligned>(of_slice, p.hidden.column_stride(), column, end);
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      const int row = (first + i * kThreads) / kPerRow, column = (first + i * kThreads) % kPerRow * kSize;
+      const auto sums = make_vector<T, kSize>([&](int j) {
+        float sum = splits[i][0][j];
+#pragma unroll
+        for (int split = 1; split < kSplits; ++split) sum += splits[i][split][j];
+        return sum;
+      });
+#pragma unroll
+      for (int j = 0; j < kSize / 2; ++j) {
+        constexpr uint32 kUnitWords = kUnitDepth / 2, kChunkWords = kChunk / 2;
+        const uint32 word = column / 2 + j, moved = word - word % kUnitWords + Unit::place_of_word(word % kUnitWords);
+        if (row >= kTokens) continue;
+        HiddenPlace(row, moved / kChunkWords).in(staged).item[moved % kChunkWords] =
+            bit_cast<Words<T, kSize>>(sums).item[j];
+      }
+    }
+  }
+}
+
+/// A wave's 32 rows of B.
+template <typename Unit>
+struct WaveWeights {
+  const Params& p;
+  const TokenTile& tile;
+  const uint32 first_own = unsigned_thread() / kWaveSize * kWaveColumns;
+  const HiddenPlace hidden_place = HiddenPlace::of_lane(Unit::token_to_fetch(), Unit::chunk_to_fetch(true));
+  const ProductPlace product_place = ProductPlace::of_lane(Unit::token_row(0), first_own / kChunk + Unit::quarter());
+  Operand b[kRankSteps][2];
+
+  WARPWAVE_DEVICE void load(int first, int end) {
+#pragma unroll
+    for (int i = 0; i < 2 * kLaneRows; ++i) {
+      const uint32 side = i % 2, row = Unit::weight_row(i / 2);
+      const int column = first + first_own + row / 4 * kChunk + 4 * side + row % 4;
+      // A column past the end repeats the last, and its products are dropped.
+      const T* weights = p.b.at(tile.adapter, smaller(column, end - 1));
+#pragma unroll
+      for (int step = 0; step < kRankSteps; ++step) {
+        const int first_rank = step * kUnitDepth + Unit::quarter() * kChunk;
+        b[step][side][i / 2] =
+            bit_cast<ChunkWords>(load_vector<kChunk, kDense>(weights, p.b.column_stride(), first_rank, tile.rank));
+      }
+    }
+  }
+
+  /// A dense load takes whole chunks, and the rank may end within one.
+  WARPWAVE_DEVICE void drop_padding() {
+#pragma unroll
+    for (int step = 0; step < kRankSteps; ++step) {
+      const int count = tile.rank - step * kUnitDepth - Unit::quarter() * kChunk;
+#pragma unroll
+      for (int i = 0; i < 2 * kLaneRows; ++i) {
+        ChunkWords& words = b[step][i % 2][i / 2];
+        words = bit_cast<ChunkWords>(keep_first(bit_cast<Chunk>(words), count));
+      }
+    }
+  }
+
+  WARPWAVE_DEVICE void multiply(void* hidden, void* products) {
+    constexpr int kLaneRowStep = kUnitRows / kLaneRows;
+    if (kDense && tile.rank % kChunk) drop_padding();
+#pragma unroll
+    for (int first = 0; first < kTokens; first += kUnitRows) {
+      if (first >= tile.count) continue;
+      Products sums[2] = {};
+#pragma unroll
+      for (int step = 0; step < kRankSteps; ++step) {
+        if (step > 1 && step * kUnitDepth >= tile.rank) continue;
+        Operand tokens;
+        Unit::fetch(tokens, [&](int n) -> ChunkWords& {
+          return hidden_place.in(hidden, first, step * kUnitDepth / kChunk + n);
+        });
+#pragma unroll
+        for (int side = 0; side < 2; ++side) Unit::multiply_loaded(sums[side], tokens, b[step][side]);
+      }
+#pragma unroll
+      for (int i = 0; i < kLaneRows; ++i) {
+        const Chunk rounded = make_vector<T, kChunk>([&](int j) { return sums[j / 4][i][j % 4]; });
+        product_place.in(products, first + i * kLaneRowStep) = bit_cast<ChunkWords>(rounded);
+      }
+    }
+  }
+};
+
+/// A thread's share of a step's part of y: the same chunk of several rows.
+template <typename Unit>
+struct ThreadOutputs {
+  static constexpr int kRowChunks = kBlockColumns / kChunk, kRowsAtOnce = kThreads / kRowChunks;
+  static constexpr int kPasses = kTokens / kRowsAtOnce;
+  const Params& p;
+  const TokenTile& tile;
+  /// Where each row starts in y. Volatile, or they would all be kept in registers.
+  const volatile int64* row_offsets;
+  const uint32 own_row = unsigned_thread() / kRowChunks, own_chunk = unsigned_thread() % kRowChunks;
+  const ProductPlace place = ProductPlace::of_lane(own_row, own_chunk);
+  ChunkWords y[kPasses];
+
+  WARPWAVE_DEVICE bool is_live(int pass) const { return pass * kRowsAtOnce < tile.count - int(own_row); }
+  WARPWAVE_DEVICE T* row(int pass) const { return p.y.data + row_offsets[own_row + pass * kRowsAtOnce]; }
+
+  WARPWAVE_DEVICE void load(int first, int end) {
+    const int column = first + own_chunk * kChunk;
+#pragma unroll
+    for (int pass = 0; pass < kPasses; ++pass) {
+      y[pass] = bit_cast<ChunkWords>(
+          load_vector<kChunk, kDense>(row(pass), p.y.column_stride(), column, is_live(pass) ? end : 0));
+    }
+  }
+
+  WARPWAVE_DEVICE void add(void* products, int first, Columns columns) const {
+    const int column = first + own_chunk * kChunk;
+    const auto sums = [&](int pass) {
+      ChunkWords words = place.in(products, pass * kRowsAtOnce);
+#pragma unroll
+      for (int j = 0; j < kChunk / 2; ++j) words.item[j] = Unit::add_pairs(y[pass].item[j], words.item[j]);
+      return bit_cast<Chunk>(words);
+    };
+    if (kDense && columns.begin <= column && column + kChunk <= columns.end) {
+#pragma unroll
+      for (int pass = 0; pass < kPasses; ++pass) {
+        store_vector<true>(row(pass), 1, column, is_live(pass) ? columns.end : 0, sums(pass));
+      }
+    } else if (column < columns.end) {
+#pragma unroll
+      for (int pass = 0; pass < kPasses; ++pass) {
+        if (!is_live(pass)) continue;
+        const Chunk values = sums(pass);
+        T* const start = row(pass);
+#pragma unroll
+        for (int j = 0; j < kChunk; ++j) {
+          if (columns.has(column + j)) start[(column + j) * (kDense ? 1 : p.y.column_stride())] = values.item[j];
+        }
+      }
+    }
+  }
+};
+
+template <typename Unit>
+WARPWAVE_DEVICE void expand_tiles(const Params& p) {
+  WARPWAVE_SHARED ChunkWords hidden[kTokens * kStagedRank / kChunk], products[kTokens * kBlockColumns / kChunk];
+  WARPWAVE_SHARED int64 row_offsets[kTokens];
+  WARPWAVE_SHARED int tokens[kTokens];
+  wait_unless_fused();
+  const TokenTile tile = find_tile<kTokens>(p, block_index() / p.parts);
+  if (const int row = thread_index(); row < kTokens) {
+    tokens[row] = row < tile.count ? tile.token(p, row) : -1;
+    row_offsets[row] = tokens[row] * p.y.stride[0];
+  }
+  block_barrier();
+
+  for (int slice = 0; slice < p.slices && tile.rank > 0; ++slice) {
+    const Columns columns = columns_of_slice(p, slice);
+    if (columns.begin >= columns.end) continue;
+    WaveWeights<Unit> weights = {p, tile};
+    ThreadOutputs<Unit> outputs = {p, tile, row_offsets};
+    int first = columns.begin / kWaveColumns * kWaveColumns;
+    weights.load(first, columns.end);
+    outputs.load(first, columns.end);
+
+    wait_for_prior_kernel();
+    if (kDenseHidden && tile.rank % (kChunk / 2) == 0) {
+      stage_hidden<Unit, true>(p, tile.rank, tokens, slice, hidden);
+    } else {
+      stage_hidden<Unit, false>(p, tile.rank, tokens, slice, hidden);
+    }
+    for (; first < columns.end; first += kBlockColumns) {
+      const int next = first + kBlockColumns;
+      block_barrier();
+      weights.multiply(hidden, products);
+      if (next < columns.end) weights.load(next, columns.end);
+      block_barrier();
+      outputs.add(products, first, columns);
+      if (next < columns.end) outputs.load(next, columns.end);
+    }
+  }
+  // Even a block with no work waits, so that this kernel ends after the one before it.
+  wait_for_prior_kernel();
+}
