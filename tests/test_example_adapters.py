@@ -62,7 +62,10 @@ def theirs(folder, device, dtype, of_prompt=OF_PROMPT):
             module.register_forward_pre_hook(
                 lambda _, args, kwargs: (args, {**kwargs, "adapter_names": of_row}), with_kwargs=True
             )
-    return base.to(device, dtype).eval()
+    # Only the parameters: `base.to(dtype)` would round RoPE's frequencies too.
+    for parameter in base.parameters():
+        parameter.data = parameter.data.to(dtype)
+    return base.to(device).eval()
 
 
 def test_logits_match_those_of_peft_in_float32(folder):
