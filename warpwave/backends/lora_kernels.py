@@ -20,7 +20,7 @@ _INVARIANT_TILE = (64, 64)
 _SHRINK_WAVES = 8
 _WAVE_TILE = (32, 32)
 # Over half of a multiprocessor's, so that blocks that could each have one of their own are not put in pairs.
-_SHRINK_SHARED_BYTES = 128 << 10
+_SHRINK_SHARED_BYTES = 192 << 10
 _PAIRED_SHRINK_SHARED_BYTES = 96 << 10
 _LEAST_STAGE_BYTES = 16 << 10
 # Every block of the expand adds the splits up again, so they must be few.
@@ -29,7 +29,7 @@ _LEAST_SPLIT_WIDTH = 256
 EXPAND_TOKENS = (64, 32, 16)
 _EXPAND_THREADS = 256
 _EXPAND_RESIDENT = 2
-_EXPAND_BLOCKS_PER_MULTIPROCESSOR = 4
+_EXPAND_BLOCKS_PER_MULTIPROCESSOR = 2
 _WAVE_COLUMNS = 32
 # What a kernel may declare on every GPU, less a little for its list of tokens.
 _EXPAND_SHARED_ELEMENTS = 23 << 10
