@@ -20,7 +20,9 @@ SHIM = Path(__file__).parents[1] / "shim"
 LAYERS = [
     {"__main__"},
     {"cli"},
-    {"bench", "compat", "conformance", "integrations"},
+    {"certify", "replay", "warmup"},
+    {"integrations"},
+    {"bench", "compat", "conformance"},
     {""},
     {"ops"},
     {"registry"},

@@ -43,6 +43,8 @@ class Choice:
     backend: Backend
     recipe: Recipe | None
     """None where the back end runs the call itself."""
+    is_final: bool = True
+    """Whether later calls of the same signature may skip the registry."""
 
 
 class _Unloadable(Backend):

@@ -14,8 +14,13 @@ def _choice(name: str, choices: tuple[str, ...], default: str) -> str:
     return value
 
 
-def _switch(name: str) -> bool:
-    return _choice(name, _TRUE + _FALSE, "0") in _TRUE
+def _switch(name: str, default: bool = False) -> bool:
+    return _choice(name, _TRUE + _FALSE, str(int(default))) in _TRUE
+
+
+def _path(name: str) -> Path | None:
+    value = os.environ.get(name, "").strip()
+    return Path(value).expanduser() if value else None
 
 
 def preferred_backends() -> tuple[str, ...]:
@@ -32,6 +37,39 @@ def strict() -> bool:
 def checked() -> bool:
     """Whether each call synchronises to check what its index tensors hold."""
     return _switch("WARPWAVE_CHECK")
+
+
+def self_check() -> bool:
+    """Whether a kernel that no measured row vouches for is checked against `reference` before its first use."""
+    return _switch("WARPWAVE_SELF_CHECK", default=True)
+
+
+def user_table() -> Path | None:
+    """A capability table of the user's own, read over the shipped one."""
+    return _path("WARPWAVE_TABLE")
+
+
+def compiling_forbidden() -> bool:
+    return _switch("WARPWAVE_NO_COMPILE")
+
+
+def record_file() -> Path | None:
+    """Where a run notes its calls for `warpwave warmup`."""
+    return _path("WARPWAVE_RECORD")
+
+
+def log_level() -> str:
+    return _choice("WARPWAVE_LOG", ("off", "names", "shapes", "stats"), "off")
+
+
+def log_file() -> Path | None:
+    """None for standard error. `%p` stands for the process id."""
+    return _path("WARPWAVE_LOG_FILE")
+
+
+def dump_dir() -> Path | None:
+    """Where the inputs of calls are saved for `warpwave replay`."""
+    return _path("WARPWAVE_DUMP_DIR")
 
 
 def cuda_compiler() -> str:

@@ -1,12 +1,14 @@
-"""The `warpwave` command. Each subcommand has its own file."""
+"""The `warpwave` command. Each subcommand has its own file, with an `add_to(app)`."""
+
+import importlib
+import pkgutil
 
 import typer
 
-from warpwave.cli import bench, check_aiter
-
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.command()(bench.bench)
-app.command()(check_aiter.check_aiter)
+for _module in pkgutil.iter_modules(__path__):
+    if not _module.name.startswith("_"):
+        importlib.import_module(f"{__name__}.{_module.name}").add_to(app)
 
 
 @app.callback()

@@ -69,3 +69,7 @@ def bench(
             json_path.write_text(text + "\n", encoding="utf-8")
     if any(row.has_failed for row in results.rows):
         raise typer.Exit(1)
+
+
+def add_to(app: typer.Typer) -> None:
+    app.command()(bench)

@@ -9,6 +9,7 @@ from warpwave import registry, settings
 from warpwave.call import Call, Spec
 from warpwave.devices import Device
 from warpwave.jit.launcher import RecipeTable, device_at, launcher_for
+from warpwave.ops import recording, self_check
 from warpwave.ops.checks import Checks
 from warpwave.ops.contents import Contents, can_synchronise
 from warpwave.ops.overlap import check_overlap
@@ -120,9 +121,10 @@ class Op:
         if first.numel == 0 and not self._runs_when_empty:
             registry.choose(call.spec, None, requested)
             return
-        choice = registry.choose(call.spec, call, requested, loads=True)
         given = zip(self._parameters, arguments[:-1], strict=True)
         named = {name: value if is_tensor(value) else call[name] for name, value in given}
+        recording.note(call, requested)
+        choice = self_check.choose(call, named, requested)
         checked = settings.checked()
         if checked and self._check_contents and can_synchronise(first.place):
             self._check_contents(Contents(self.name, named))
@@ -133,7 +135,7 @@ class Op:
         launcher = launcher_for(call.device.vendor)
         encoded = launcher.load(choice.recipe, call.device)
         launcher.bind(encoded)(*arguments)
-        if checked:
+        if checked or not choice.is_final:
             return
         if self._table is None:
             self._table = launcher.new_table([*map(call.slot, self._outputs)], [*map(call.slot, self._live)])
@@ -154,13 +156,13 @@ def dry_run(
 
     Nothing is allocated or launched. With `device`, the calls are as if the tensors were there.
     """
-    recording = _DryRun(device)
-    token = _dry_run.set(recording)
+    run = _DryRun(device)
+    token = _dry_run.set(run)
     try:
         function(*map(_stand_in, args), **{name: _stand_in(value) for name, value in kwargs.items()})
     finally:
         _dry_run.reset(token)
-    return recording.calls
+    return run.calls
 
 
 def forget_recipes() -> None:
