@@ -1,0 +1,62 @@
+"""The fenced code blocks of the Markdown files, and ways to run them. Tests import it as `tests.doc_examples`."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from markdown_it import MarkdownIt
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def blocks(page, heading=None, language="python"):
+    """The text of each block in `language`, under `heading` and its subheadings, or in the whole page.
+
+    `page` is a path from the repository's root. Finding none is an error, so a renamed heading can't empty a test.
+    """
+    tokens = MarkdownIt().parse((ROOT / page).read_text(encoding="utf-8"))
+    found, headings = [], {}
+    for index, token in enumerate(tokens):
+        if token.type == "heading_open":
+            headings = {tag: text for tag, text in headings.items() if tag < token.tag}
+            headings[token.tag] = tokens[index + 1].content
+        elif token.type == "fence" and token.info.split()[:1] == [language] and heading in (None, *headings.values()):
+            found.append(token.content)
+    assert found, f"{page} has no {language} block" + (f" under {heading!r}" if heading else "")
+    return found
+
+
+def execute(page, heading=None, names=None):
+    """Runs the Python blocks in order in this process, starting from the globals `names`. Returns their globals."""
+    namespace = {"__name__": "__main__", **(names or {})}
+    for block in blocks(page, heading):
+        exec(compile(block, f"<a block of {page}>", "exec"), namespace)
+    return namespace
+
+
+def run_python(page, heading=None, *, cwd=ROOT, env=None, python=sys.executable):
+    """Runs the Python blocks as one program in a new process. Returns its output, with standard error."""
+    return run([python, "-c", "\n".join(blocks(page, heading))], cwd=cwd, env=env)
+
+
+def run_sh(page, heading=None, *, cwd=ROOT, env=None):
+    """Runs the `sh` blocks as one script that stops at the first failure. Returns its output, with standard error."""
+    return run_script("\n".join(blocks(page, heading, "sh")), cwd=cwd, env=env)
+
+
+def run_script(script, *, cwd=ROOT, env=None):
+    """Runs shell text in which `python` and `warpwave` are those of this test run."""
+    return run(["bash", "-euo", "pipefail", "-c", script], cwd=cwd, env=env)
+
+
+def run(command, *, cwd=ROOT, env=None):
+    """Runs a command that must succeed, on this checkout's warpwave. `env` adds to the environment."""
+    environment = os.environ | {name: str(value) for name, value in (env or {}).items()}
+    for name, first in (("PATH", Path(sys.executable).parent), ("PYTHONPATH", ROOT)):
+        environment[name] = os.pathsep.join(filter(None, [str(first), environment.get(name)]))
+    done = subprocess.run(
+        command, cwd=cwd, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=900
+    )
+    assert done.returncode == 0, f"exit status {done.returncode}:\n{done.stdout}"
+    return done.stdout
