@@ -5,6 +5,10 @@ class CompileError(RuntimeError):
     """A kernel or the launcher did not build. The message holds the compiler's text."""
 
 
+class CompileForbidden(CompileError):
+    """The cache lacks something, and WARPWAVE_NO_COMPILE is set. No other back end is tried, which would hide it."""
+
+
 class NoBackendError(RuntimeError):
     """No permitted back end serves the call. The message gives each one's reason."""
 

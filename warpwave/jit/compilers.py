@@ -236,3 +236,9 @@ def compiler_for(device: Device) -> Compiler:
     if device.vendor != "nvidia":
         raise CompileError(f"there is no compiler for {device.arch}")
     return _CUDA_COMPILERS[settings.cuda_compiler()]
+
+
+def flags_for(device: Device) -> list[list[str]]:
+    """What each compiler of the device's vendor is told, which is known whether or not it is installed."""
+    compilers = (_HIPRTC, _CLANG) if device.vendor == "amd" else _CUDA_COMPILERS.values()
+    return [compiler.flags(device.arch) for compiler in compilers]

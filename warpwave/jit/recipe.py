@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from warpwave.devices import Device
 from warpwave.errors import Declined
@@ -38,15 +39,27 @@ class Launch:
         self.cluster = cluster
 
 
+class Library(Protocol):
+    """An outside library's variant. Equal ones build the same files."""
+
+    def __hash__(self) -> int: ...
+
+    def prepare(self) -> None:
+        """Puts in the cache all that loading it needs, with no GPU."""
+
+
 class LibraryCall:
     """A call of a C function that launches kernels itself: `const char* f(const Params*, void* stream)`.
 
     `load` builds what it must and returns the function's address, or raises `Declined`. `after` is
-    how many of the recipe's launches come first.
+    how many of the recipe's launches come first. `library` is what `load` would build.
     """
 
-    def __init__(self, load: Callable[[], int], params: Mapping[str, Value], after: int) -> None:
+    def __init__(
+        self, load: Callable[[], int], params: Mapping[str, Value], after: int, library: Library | None = None
+    ) -> None:
         self.load = load
+        self.library = library
         self.after = after
         self.params, self.fields = pack(params)
 

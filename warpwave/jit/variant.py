@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from warpwave.devices import Device
 from warpwave.errors import CompileError
 from warpwave.jit import cache
-from warpwave.jit.compilers import Compiled, compiler_for
+from warpwave.jit.compilers import Compiled, compiler_for, flags_for
 from warpwave.jit.sources import read_with_includes
 
 _log = logging.getLogger("warpwave.jit")
@@ -23,6 +23,9 @@ class Variant:
     fields: tuple[tuple[str, str | None, int, int], ...]
     """The name, C++ type if it is a plain one, offset and size of each field that the host packs."""
     params_bytes: int
+
+    def __str__(self) -> str:
+        return f"{self.source} ({', '.join(f'{name}={value}' for name, value in self.constants)})"
 
     @property
     def name(self) -> str:
@@ -55,8 +58,7 @@ def _compile(variant: Variant, device: Device, headers: dict[str, str]) -> Compi
     try:
         compiled = compiler_for(device).compile(variant.text(device), headers, device.arch)
     except CompileError as error:
-        choices = ", ".join(f"{name}={value}" for name, value in variant.constants)
-        raise CompileError(f"{variant.source} ({choices}) did not compile for {device.arch}:\n{error}") from None
+        raise CompileError(f"{variant} did not compile for {device.arch}:\n{error}") from None
     _log.info("compiled %s for %s in %.2f s", variant.source, device.arch, time.perf_counter() - started)
     return compiled
 
@@ -70,10 +72,25 @@ def compile_variant(variant: Variant, device: Device) -> Compiled:
     return _compile(variant, device, _headers(variant))
 
 
+def product(variant: Variant, device: Device) -> cache.Product:
+    """The variant's code object as the cache sees it."""
+    headers = _headers(variant)
+    inputs = [variant.text(device), headers, flags_for(device), device.arch]
+    return cache.Product(
+        f"{variant} for {device.arch}",
+        cache.entry_path(f"{variant.name}-{device.arch}", ".bin", inputs),
+        lambda: compiler_for(device).version(),
+        lambda: _compile(variant, device, headers).image,
+    )
+
+
 def code_object(variant: Variant, device: Device) -> bytes:
     """The variant's code object, from the cache if it is there. Needs no GPU."""
-    compiler = compiler_for(device)
-    headers = _headers(variant)
-    inputs = [variant.text(device), headers, compiler.flags(device.arch), compiler.version(), device.arch]
-    path = cache.entry_path(f"{variant.name}-{device.arch}", ".bin", inputs)
-    return cache.read_or_build(path, lambda: _compile(variant, device, headers).image)
+    return product(variant, device).read()
+
+
+def is_from_another_compiler(variant: Variant, device: Device) -> bool:
+    """Whether `code_object` gives what some other compiler than this machine's built."""
+    wanted = product(variant, device)
+    found = wanted.find()
+    return found is not None and found != wanted.own_path()

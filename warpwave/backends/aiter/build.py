@@ -3,17 +3,18 @@
 import contextlib
 import functools
 import logging
+import platform
 import re
 import shlex
 import tempfile
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from warpwave import settings
 from warpwave.backends.aiter.tree import Tree
 from warpwave.backends.aiter.variants import ShimVariant
-from warpwave.errors import Declined
+from warpwave.errors import CompileError, Declined
 from warpwave.jit import cache, rocm
 from warpwave.jit.compilers import run_tool
 from warpwave.jit.shim_build import run_ninja
@@ -81,21 +82,36 @@ def _build(tree: Tree, variant: ShimVariant, arch: str, shim: dict[str, str]) ->
     return built
 
 
-@contextlib.contextmanager
-def library(tree: Tree, variant: ShimVariant, arch: str) -> Iterator[Path]:
-    """A file that holds the variant's shared library, which is built if the cache lacks it. Needs no GPU."""
+def toolchain_identity() -> object:
+    """As `cache.Product` asks for it."""
+    try:
+        return toolchain().identity
+    except Declined as absent:
+        raise CompileError(str(absent)) from None
+
+
+def require_a_source_of_libraries() -> None:
+    """Raises `Declined` if there is neither a toolchain nor any library that another machine built."""
+    if not any(settings.cache_dir().glob("aiter_*.so")):
+        toolchain()
+
+
+def product(tree: Tree, variant: ShimVariant, arch: str) -> cache.Product:
     folder = native_root() / "shim/aiter"
     shim = {
         path.name: path.read_text(encoding="utf-8") for path in (folder / f"{variant.entry}.cc", *folder.glob("*.h"))
     }
     # What the generators are asked for, and the flags, are in these two files.
     recipe = [Path(__file__).with_name(name).read_text(encoding="utf-8") for name in ("build.py", "variants.py")]
-    inputs = [shim, recipe, repr(variant), tree.digest, toolchain().identity, arch]
-    path = cache.entry_path(f"aiter_{variant.entry}-{arch}", ".so", inputs)
-    built = cache.read_or_build(path, lambda: _build(tree, variant, arch, shim))
-    if cache.read(path) == built:
-        yield path
-        return
-    with tempfile.NamedTemporaryFile(suffix=".so", buffering=0) as uncached:
-        uncached.write(built)
-        yield Path(uncached.name)
+    inputs = [shim, recipe, repr(variant), tree.digest, platform.machine(), arch]
+    return cache.Product(
+        f"AITER's {variant} for {arch}",
+        cache.entry_path(f"aiter_{variant.entry}-{arch}", ".so", inputs),
+        toolchain_identity,
+        lambda: _build(tree, variant, arch, shim),
+    )
+
+
+def library(tree: Tree, variant: ShimVariant, arch: str) -> contextlib.AbstractContextManager[Path]:
+    """A file that holds the variant's shared library, which is built if the cache lacks it. Needs no GPU."""
+    return product(tree, variant, arch).file()
