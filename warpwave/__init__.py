@@ -11,12 +11,16 @@ from warpwave.ops.attention_plan import AttentionPlan, plan_attention
 from warpwave.ops.cascade import cascade_attention
 from warpwave.ops.distributions import mask_top_k, renormalize, softmax
 from warpwave.ops.explain import explain, workspace_size
+from warpwave.ops.fp8 import add_rmsnorm_fp8, quantize_fp8, rmsnorm_fp8, silu_and_mul_fp8
 from warpwave.ops.kv_cache import append_kv
 from warpwave.ops.lora import lora, lora_expand, lora_shrink
 from warpwave.ops.merge import merge_states
+from warpwave.ops.mla import append_mla, mla_attention
+from warpwave.ops.moe import moe
 from warpwave.ops.norm import add_rmsnorm, gemma_add_rmsnorm, gemma_rmsnorm, layernorm, rmsnorm
 from warpwave.ops.rope import rope, rope_append_kv
 from warpwave.ops.rope_cache import rope_cache
+from warpwave.ops.routing import route_experts
 from warpwave.ops.sampling import sample, sample_from_probs
 from warpwave.ops.scale import scale
 from warpwave.ops.speculation import verify_draft
@@ -30,7 +34,9 @@ __all__ = [
     "FallbackWarning",
     "NoBackendError",
     "add_rmsnorm",
+    "add_rmsnorm_fp8",
     "append_kv",
+    "append_mla",
     "cascade_attention",
     "explain",
     "gelu_and_mul",
@@ -43,18 +49,24 @@ __all__ = [
     "lora_shrink",
     "mask_top_k",
     "merge_states",
+    "mla_attention",
+    "moe",
     "paged_attention",
     "plan_attention",
+    "quantize_fp8",
     "ragged_attention",
     "renormalize",
     "rmsnorm",
+    "rmsnorm_fp8",
     "rope",
     "rope_append_kv",
     "rope_cache",
+    "route_experts",
     "sample",
     "sample_from_probs",
     "scale",
     "silu_and_mul",
+    "silu_and_mul_fp8",
     "softmax",
     "verify_draft",
     "workspace_size",

@@ -36,6 +36,14 @@ _OPS: dict[str, tuple[str, tuple[str, ...]]] = {
     "plan_attention": ("attention", _ATTENTION),
     "paged_attention": ("attention", _ATTENTION),
     "ragged_attention": ("attention", _ATTENTION),
+    "mla_attention": ("mla", ("page_indptr", "batch_invariant", "fp8_kv", "lse")),
+    "append_mla": ("mla", ("fp8_kv",)),
+    "route_experts": ("moe", ("bias", "groups")),
+    "moe": ("moe", ("fp8_weights", "expert_map")),
+    "quantize_fp8": ("fp8", ()),
+    "rmsnorm_fp8": ("fp8", ()),
+    "add_rmsnorm_fp8": ("fp8", ()),
+    "silu_and_mul_fp8": ("fp8", ()),
 }
 
 

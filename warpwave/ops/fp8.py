@@ -1,0 +1,187 @@
+"""Quantising to OCP FP8, alone or straight after the op that makes the values."""
+
+import numbers
+from collections.abc import Sequence
+
+from warpwave.ops.checks import Checks
+from warpwave.ops.dispatch import Op
+from warpwave.tensors import FLOATS, FP8, Tensor, TensorInfo, describe, is_tensor
+
+_OCP = "float8_e4m3fn or float8_e5m2"
+
+
+def _scales_shape(shape: Sequence[int], per: object, scale: object) -> tuple[int, ...]:
+    """For values of that shape. A bad `per` gets some shape, and is left for the validation to name."""
+    if per is None:
+        per = "token" if scale is None else "tensor"
+    if not shape or (isinstance(per, str) and per == "tensor"):
+        return (1,)
+    return (*shape[:-1], shape[-1] // int(per) if isinstance(per, int | numbers.Integral) and int(per) > 0 else 1)
+
+
+def _check_results(checks: Checks, shape: tuple[int, ...]) -> None:
+    checks.nonempty("x", slice(-1, None))
+    if not checks.given("per"):
+        checks.arguments["per"] = "tensor" if checks.given("scale") else "token"
+    per = checks["per"]
+    if not isinstance(per, str):
+        if shape[-1] % checks.integer("per", 1):
+            checks.fail("per", f"is {per}", f"a divisor of the width, {shape[-1]}")
+    elif per not in ("token", "tensor"):
+        checks.fail("per", f"is {per!r}", "'token', 'tensor' or the size of a group")
+    if checks.given("scale"):
+        if per != "tensor":
+            checks.fail("scale", f"is given with per={per!r}", "None, unless per is 'tensor'")
+        checks.floats("scale", 1, above=0.0)
+    elif per == "tensor" and checks.op != "quantize_fp8":
+        checks.fail("scale", "is None with per='tensor'", "a scale, as only quantize_fp8 computes one for a tensor")
+    checks.tensor("out", FP8, shape)
+    checks.tensor("scales", ("float32",), _scales_shape(shape, per, None))
+
+
+def _validate_plain(checks: Checks) -> None:
+    _check_results(checks, checks.tensor("x", FLOATS).shape)
+
+
+def _validate_norm(checks: Checks) -> None:
+    x = checks.tensor("x", FLOATS)
+    checks.tensor("weight", FLOATS, x.shape[-1:])
+    checks.number("eps", at_least=0.0)
+    if "residual" in checks.arguments:
+        checks.like("residual", x)
+        checks.like("residual_out", x)
+    _check_results(checks, x.shape)
+
+
+def _validate_gate(checks: Checks) -> None:
+    *rows, width = checks.tensor("x", FLOATS).shape
+    if width % 2:
+        checks.fail("x", f"has a last dimension of {width}", "an even one: the gate, then the value")
+    _check_results(checks, (*rows, width // 2))
+
+
+_OUTPUTS: dict[str, tuple[str, ...]] = {"out": (), "scales": ()}
+_QUANTIZE = Op("quantize_fp8", "x per scale out scales", _validate_plain, outputs=_OUTPUTS)
+_RMSNORM = Op("rmsnorm_fp8", "x weight eps per scale out scales", _validate_norm, outputs=_OUTPUTS)
+_ADD_RMSNORM = Op(
+    "add_rmsnorm_fp8",
+    "x residual weight eps per scale out scales residual_out",
+    _validate_norm,
+    outputs={**_OUTPUTS, "residual_out": ("x", "residual")},
+)
+_SILU = Op("silu_and_mul_fp8", "x per scale out scales", _validate_gate, outputs=_OUTPUTS)
+
+
+def _format(op: Op, dtype: object) -> str:
+    name = str(dtype).removeprefix("torch.")
+    if name not in FP8:
+        hint = "; the fnuz formats are not supported" if name.endswith("fnuz") else ""
+        raise TypeError(f"{op.name}: dtype is {name}; expected {_OCP}{hint}")
+    return name
+
+
+def _results(op: Op, x: Tensor, per: object, scale: object, dtype: object, out: object) -> tuple[Tensor, Tensor]:
+    """The values and the scales, from `out` or newly allocated."""
+    values, scales = op.pair(out)
+    if dtype is not None:
+        dtype = _format(op, dtype)
+        if is_tensor(values) and (found := describe(values).dtype) != dtype:
+            raise TypeError(f"{op.name}: out has dtype {found}; expected {dtype}, as dtype says")
+    if values is not None and scales is not None:
+        return values, scales
+
+    shape = op.shape("x", x)
+    if op is _SILU and shape:
+        shape = (*shape[:-1], shape[-1] // 2)
+    if values is None:
+        values = op.allocate("x", x, shape, str(dtype or FP8[0]))
+    if scales is None:
+        scales = op.allocate("x", x, _scales_shape(shape, per, scale), "float32")
+        # With no tokens nothing runs, and the one scale of a tensor would be whatever the memory held.
+        if 0 in shape and not isinstance(scales, TensorInfo):
+            scales[...] = 1
+    return values, scales
+
+
+def quantize_fp8(
+    x: Tensor,
+    *,
+    per: str | int | None = None,
+    scale: float | Tensor | None = None,
+    dtype: object = None,
+    out: tuple[Tensor, Tensor] | None = None,
+    backend: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """Returns FP8 values of the shape of `x`, `[..., width]`, and the float32 scales that multiply them back.
+
+    A value is `x / scale`, rounded to the nearest and saturated: infinities too, while NaN stays NaN. A computed
+    scale is the greatest finite magnitude that shares it, over the format's largest number, and at least 2**-126.
+
+    Args:
+        per: what shares a scale. "token" gives scales `[..., 1]`, the size of a group `[..., width / per]`, and
+            "tensor" `[1]`. The default is "token", or "tensor" when `scale` is given.
+        scale: the tensor's scale, to use in place of a computed one: a number, or a float32 tensor with one element.
+        dtype: float8_e4m3fn or float8_e5m2, by name or as torch's. By default that of `out`, or the former.
+        out: the values and the scales. For column-major scales, pass a transposed view.
+    """
+    values, scales = _results(_QUANTIZE, x, per, scale, dtype, out)
+    _QUANTIZE.run(x, per, scale, values, scales, backend)
+    return values, scales
+
+
+def rmsnorm_fp8(
+    x: Tensor,
+    weight: Tensor,
+    eps: float = 1e-6,
+    *,
+    per: str | int | None = None,
+    scale: float | Tensor | None = None,
+    dtype: object = None,
+    out: tuple[Tensor, Tensor] | None = None,
+    backend: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """`quantize_fp8` of `rmsnorm`, with no rounding between them. `per="tensor"` needs a `scale`."""
+    values, scales = _results(_RMSNORM, x, per, scale, dtype, out)
+    _RMSNORM.run(x, weight, eps, per, scale, values, scales, backend)
+    return values, scales
+
+
+def add_rmsnorm_fp8(
+    x: Tensor,
+    residual: Tensor,
+    weight: Tensor,
+    eps: float = 1e-6,
+    *,
+    per: str | int | None = None,
+    scale: float | Tensor | None = None,
+    dtype: object = None,
+    out: tuple[Tensor, Tensor, Tensor] | None = None,
+    backend: str | None = None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Returns the two results of `rmsnorm_fp8(total, ...)` and `total`, which is `x + residual` in the dtype of `x`.
+
+    `out=(None, None, residual)` updates the residual in place.
+    """
+    if out is None:
+        out = (None, None, None)
+    if not isinstance(out, tuple | list) or len(out) != 3:
+        raise TypeError(f"add_rmsnorm_fp8: out is a {type(out).__name__}; expected three tensors")
+    values, scales = _results(_ADD_RMSNORM, x, per, scale, dtype, out[:2])
+    total = _ADD_RMSNORM.allocate("x", x) if out[2] is None else out[2]
+    _ADD_RMSNORM.run(x, residual, weight, eps, per, scale, values, scales, total, backend)
+    return values, scales, total
+
+
+def silu_and_mul_fp8(
+    x: Tensor,
+    *,
+    per: str | int | None = None,
+    scale: float | Tensor | None = None,
+    dtype: object = None,
+    out: tuple[Tensor, Tensor] | None = None,
+    backend: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """`quantize_fp8` of `silu_and_mul`, with no rounding between them. `per="tensor"` needs a `scale`."""
+    values, scales = _results(_SILU, x, per, scale, dtype, out)
+    _SILU.run(x, per, scale, values, scales, backend)
+    return values, scales
