@@ -1,5 +1,5 @@
 // The tiled LoRA expand on tensor cores.
-#include "kernels_cuda/lora/mma_unit.h"
+#include "kernels_cuda/primitives/mma_unit.h"
 #include "portable/lora/expand_tiles.h"
 
 // Moving single elements takes more registers.

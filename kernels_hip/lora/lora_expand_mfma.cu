@@ -1,5 +1,5 @@
 // The tiled LoRA expand on matrix cores.
-#include "kernels_hip/lora/mfma_unit.h"
+#include "kernels_hip/primitives/mfma_unit.h"
 #include "portable/lora/expand_tiles.h"
 
 // Moving single elements takes more registers.

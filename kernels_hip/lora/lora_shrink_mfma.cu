@@ -1,5 +1,5 @@
 // The tiled LoRA shrink on matrix cores.
-#include "kernels_hip/lora/mfma_unit.h"
+#include "kernels_hip/primitives/mfma_unit.h"
 #include "portable/lora/shrink_tiles.h"
 
 WARPWAVE_KERNEL(lora_shrink_mfma, kThreads) {

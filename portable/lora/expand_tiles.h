@@ -6,7 +6,8 @@
 // for B and y; kDenseHidden.
 #pragma once
 
-#include "portable/lora/tiles.h"
+#include "portable/lora/mapping.h"
+#include "portable/primitives/tiles.h"
 
 constexpr int kRankSteps = kRank / kUnitDepth;
 // Two units side by side give a lane a whole chunk of a row.

@@ -4,7 +4,7 @@
 // kFused, whether one call runs both halves.
 #pragma once
 
-#include "portable/primitives/vectors.h"
+#include "portable/primitives/tiles.h"
 #include "portable/primitives/views.h"
 
 struct Params {
@@ -21,10 +21,6 @@ struct Params {
   int parts;      ///< The blocks that share a tile of tokens.
   int part_size;  ///< The columns of x or of y that each takes.
 };
-
-/// The elements that a thread moves at once.
-constexpr int kChunk = 8;
-using Chunk = Vector<T, kChunk>;
 
 /// An expand that follows its own shrink starts only once the shrink has waited for all earlier work. So it may
 /// read everything but `hidden` while the shrink runs, and calls wait_for_prior_kernel() when it needs that.

@@ -7,7 +7,8 @@
 // kSharedBytes; kDense, for x and A.
 #pragma once
 
-#include "portable/lora/tiles.h"
+#include "portable/lora/mapping.h"
+#include "portable/primitives/stages.h"
 
 constexpr int kTokenWaves = kTokens / kWaveTokens, kRowWaves = kRows / kWaveRows;
 constexpr int kDepthWaves = kThreads / kWaveSize / kTokenWaves / kRowWaves;
@@ -132,20 +133,10 @@ WARPWAVE_DEVICE void shrink_tiles(const Params& p, void* shared) {
   };
   const int own_begin = kept(begin + unsigned_thread() % kRowChunks * kChunk), own_end = kept(end);
   const StageLoader<Unit> loader(p, tile, first_row);
-  const auto start = [&](int step) {
-    if (step < steps) loader.start(stage(step), own_begin + step * kDepth, own_end);
-    Unit::commit();
-  };
-
   WaveProduct<Unit> product;
-#pragma unroll
-  for (int step = 0; step < kStages - 1; ++step) start(step);
-  for (int step = 0; step < steps; ++step) {
-    Unit::template wait<kStages - 2>();
-    block_barrier();
-    start(step + kStages - 1);
-    product.add(stage(step));
-  }
+  through_ring<Unit, kStages>(
+      steps, [&](int step) { loader.start(stage(step), own_begin + step * kDepth, own_end); },
+      [&](int step) { product.add(stage(step)); });
 
   float* all_sums = static_cast<float*>(shared);
   block_barrier();

@@ -116,3 +116,28 @@ WARPWAVE_DEVICE uint32 pack_pair(float low, float high) {
   return pair;
 #endif
 }
+
+template <typename Fp8>
+constexpr float kLargestFp8 = kSameType<Fp8, float8_e5m2> ? 57344.0f : 448.0f;
+
+/// Rounds two values to OCP FP8, saturating, `low` in the lowest byte. gfx942's instruction makes the fnuz formats.
+template <typename Fp8>
+WARPWAVE_DEVICE uint32 pack_fp8_pair(float low, float high) {
+#if defined(__gfx950__)
+  // The instruction does not saturate. Comparisons keep a NaN.
+  low = low < -kLargestFp8<Fp8> ? -kLargestFp8<Fp8> : smaller(low, kLargestFp8<Fp8>);
+  high = high < -kLargestFp8<Fp8> ? -kLargestFp8<Fp8> : smaller(high, kLargestFp8<Fp8>);
+  return uint16(kSameType<Fp8, float8_e5m2> ? __builtin_amdgcn_cvt_pk_bf8_f32(low, high, 0, false)
+                                            : __builtin_amdgcn_cvt_pk_fp8_f32(low, high, 0, false));
+#elif __CUDA_ARCH__ >= 890
+  uint16 pair;
+  if constexpr (kSameType<Fp8, float8_e5m2>) {
+    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %2, %1;" : "=h"(pair) : "f"(low), "f"(high));
+  } else {
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %2, %1;" : "=h"(pair) : "f"(low), "f"(high));
+  }
+  return pair;
+#else
+  return from_float<Fp8>(low).bits | uint32(from_float<Fp8>(high).bits) << 8;
+#endif
+}

@@ -58,6 +58,13 @@ WARPWAVE_DEVICE Vector<T, kSize> make_vector(Function value) {
 #pragma unroll
     for (int i = 0; i < kSize / 2; ++i) words.item[i] = pack_pair<T>(value(2 * i), value(2 * i + 1));
     return bit_cast<Vector<T, kSize>>(words);
+  } else if constexpr (sizeof(T) == 1 && kSize % 4 == 0) {
+    Words<T, kSize> words;
+#pragma unroll
+    for (int i = 0; i < kSize; i += 4) {
+      words.item[i / 4] = pack_fp8_pair<T>(value(i), value(i + 1)) | pack_fp8_pair<T>(value(i + 2), value(i + 3)) << 16;
+    }
+    return bit_cast<Vector<T, kSize>>(words);
   } else {
     Vector<T, kSize> vector;
 #pragma unroll

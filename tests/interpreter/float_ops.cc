@@ -59,6 +59,32 @@ void widen_fp8(const std::string& name, f32 (*widen)(u8)) {
   define(name, execute, "src0_sel");
 }
 
+/// The nearest FP8 value, ties to even. Too large a value becomes the code after `kLargest`: NaN, or e5m2's infinity.
+template <int kMantissaBits, int kBias, u32 kLargest>
+u32 to_fp8(f32 x) {
+  const u32 sign = std::signbit(x) << 7;
+  if (x != x) return sign | 0x7f;
+  const f64 size = std::fmin(std::abs(x), 1e6);
+  const int exponent = std::max(std::ilogb(size), 1 - kBias);
+  const u32 steps = std::nearbyint(std::ldexp(size, kMantissaBits - exponent));
+  return sign | std::min(((exponent + kBias - 1) << kMantissaBits) + steps, kLargest + 1);
+}
+
+/// Rounds two sources into the half of the destination that the last bit of op_sel names.
+void narrow_to_fp8(const std::string& name, u32 (*narrow)(f32)) {
+  const auto execute = [=](Wave& wave, const Instruction& in) {
+    if (!wave.block->is_gfx950) throw Fault("gfx942 writes FP8 as fnuz, which is not interpreted");
+    const auto low = wave.read<f32>(in.operands[1]), high = wave.read<f32>(in.operands[2]);
+    const int shift = in.op_sel & 4 ? 16 : 0;
+    auto words = wave.read<u32>(in.operands[0]);
+    for (int lane = 0; lane < kLanes; ++lane) {
+      words[lane] = (words[lane] & ~(0xffffu << shift)) | (narrow(low[lane]) | narrow(high[lane]) << 8) << shift;
+    }
+    wave.write(in, words);
+  };
+  define(name, execute, "op_sel");
+}
+
 /// One element of a packed source: the low or high half of a register, or of a pair of them.
 template <typename T>
 Lanes<T> element(const Wave& wave, Operand operand, bool is_high, bool negate) {
@@ -208,6 +234,8 @@ OPCODES {
   for (int byte = 0; byte < 4; ++byte) {
     lanewise("v_cvt_f32_ubyte" + std::to_string(byte), [=](u32 a) { return f32(a >> 8 * byte & 0xff); });
   }
+  narrow_to_fp8("v_cvt_pk_fp8_f32", to_fp8<3, 7, 0x7e>);
+  narrow_to_fp8("v_cvt_pk_bf8_f32", to_fp8<2, 15, 0x7b>);
   for (const std::string form : {"v_cvt_f32_", "v_cvt_pk_f32_"}) {
     widen_fp8(form + "fp8", from_e4m3);
     widen_fp8(form + "bf8", from_e5m2);

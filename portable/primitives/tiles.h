@@ -8,9 +8,19 @@
 //
 // `multiply_loaded` takes weights as they come from global memory: chunk `quarter()` of the rows `weight_row(i)`. That
 // may reorder the columns, so word w of the tokens' 16 must have been stored at `place_of_word(w)`.
+//
+// Attention sums along the rows in shared memory instead. `as_tokens` makes an operand of the sums with 32 weights, and
+// `multiply_transposed` takes that with a panel of those 32 rows. Each lane points at the row `row_to_transpose()` and
+// the chunk `chunk_to_transpose()`. Its `n`th sum, `panel_sum(sums, i, n)`, is of the column `panel_column(n)`.
+//
+// Constants: T.
 #pragma once
 
-#include "portable/lora/mapping.h"
+#include "portable/primitives/reduce.h"
+
+/// The elements that a thread moves at once.
+constexpr int kChunk = 8;
+using Chunk = Vector<T, kChunk>;
 
 constexpr int kUnitRows = 16, kUnitDepth = 32, kLaneRows = kUnitRows * kUnitDepth / kChunk / kWaveSize;
 
@@ -18,11 +28,21 @@ using ChunkWords = Words<T, kChunk>;
 using Operand = ChunkWords[kLaneRows];
 using Products = float[kLaneRows][4];
 
+constexpr int kPanelColumns = 128, kPanelUnits = kPanelColumns / kUnitRows;
+using PanelProducts = Products[kPanelUnits];
+
 WARPWAVE_DEVICE uint32 unsigned_thread() { return thread_index(); }
 
 /// The same value, in a form that the compiler keeps in a register. It would work it out anew at every step of a loop,
 /// which took most of a step's instructions. The whole wave must call it.
 WARPWAVE_DEVICE uint32 kept(uint32 value) { return shuffle_xor_bits(value, 0); }
+
+/// Combines the values of the four lanes that share a token, which are `kQuarterLanes` apart.
+template <typename Unit, typename Combine>
+WARPWAVE_DEVICE float across_quarters(float value, Combine combine) {
+  value = combine(value, shuffle_xor(value, Unit::kQuarterLanes));
+  return combine(value, shuffle_xor(value, 2 * Unit::kQuarterLanes));
+}
 
 /// A place among rows of `kWidth` elements in shared memory. Chunks are permuted by row, so that no unit meets a bank
 /// conflict. A lane works its place out once, and reaches the others from there by constants.

@@ -1,0 +1,27 @@
+// The functions that gate an MLP.
+#pragma once
+
+#include "portable/primitives/numbers.h"
+
+enum Activation { kSilu, kGelu, kGeluTanh };
+
+WARPWAVE_DEVICE float sigmoid(float x) { return fast_reciprocal(1.0f + fast_exp(-x)); }
+
+/// The normal distribution function, from formula 7.1.26 of Abramowitz and Stegun: within 8e-8.
+WARPWAVE_DEVICE float normal_cdf(float x) {
+  const float t = fast_reciprocal(multiply_add(magnitude(x), 0.3275911f * 0.70710678f, 1.0f));
+  float series = multiply_add(t, 1.061405429f, -1.453152027f);
+  series = multiply_add(t, series, 1.421413741f);
+  series = multiply_add(t, series, -0.284496736f);
+  series = multiply_add(t, series, 0.254829592f);
+  const float tail = 0.5f * t * series * fast_exp(-0.5f * x * x);
+  return x < 0.0f ? tail : 1.0f - tail;
+}
+
+template <int kKind>
+WARPWAVE_DEVICE float activate(float x) {
+  if constexpr (kKind == kSilu) return x * sigmoid(x);
+  if constexpr (kKind == kGelu) return x * normal_cdf(x);
+  // (1 + tanh(u)) / 2 is sigmoid(2u), which keeps its precision for negative u.
+  return x * sigmoid(x * multiply_add(x * x, 1.5957691216f * 0.044715f, 1.5957691216f));
+}
