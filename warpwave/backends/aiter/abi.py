@@ -1,13 +1,14 @@
 """Reading the ABI that the shim relies on. Each part is a list of lines, so that a difference is readable."""
 
 import ctypes
+import hashlib
 import os
 import re
 import shutil
 import tempfile
 from pathlib import Path
 
-from warpwave.backends.aiter.build import toolchain
+from warpwave.backends.aiter.build import toolchain, toolchain_identity
 from warpwave.backends.aiter.tree import Tree
 from warpwave.backends.aiter.variants import DecodeVariant, PrefillVariant, ShimVariant, shim_function
 from warpwave.errors import CompileError
@@ -53,15 +54,18 @@ def structs(tree: Tree, variant: ShimVariant) -> list[str]:
     """The size of each struct that the shim passes to AITER's function, and the offset of each field."""
     if not isinstance(variant, PrefillVariant):
         return []
-    inputs = [tree.digest, toolchain().identity, Path(__file__).read_text(encoding="utf-8")]
-    path = cache.entry_path("aiter_structs", ".txt", inputs)
-    return cache.read_or_build(path, lambda: _dump_layouts(tree)).decode().splitlines()
+    path = cache.entry_path("aiter_structs", ".txt", [tree.digest, Path(__file__).read_text(encoding="utf-8")])
+    layouts = cache.Product("the layouts of AITER's structs", path, toolchain_identity, lambda: _dump_layouts(tree))
+    return layouts.read().decode().splitlines()
 
 
 def symbols(library: Path, variant: ShimVariant) -> list[str]:
     """What a built library exports under the names of AITER's function and of ours, mangled or not."""
     nm = shutil.which("nm") or rocm.llvm_tool("llvm-nm") or "nm"
-    names = (line.split()[-1] for line in run_tool([nm, "-D", "--defined-only", str(library)]).splitlines())
+    # Cached, since a machine that serves from a warmed cache may have no nm.
+    path = cache.entry_path("aiter_symbols", ".txt", hashlib.sha256(library.read_bytes()).hexdigest())
+    listing = cache.read_or_build(path, lambda: run_tool([nm, "-D", "--defined-only", str(library)]).encode())
+    names = (line.split()[-1] for line in listing.decode().splitlines())
     wanted = re.compile(rf"(?<![a-z_])({variant.function}|{shim_function(variant)})(?![a-z_])")
     return sorted(filter(wanted.search, names))
 

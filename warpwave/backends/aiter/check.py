@@ -10,7 +10,7 @@ from warpwave.backends.aiter import abi, build
 from warpwave.backends.aiter.releases import DISTRIBUTION, RELEASES
 from warpwave.backends.aiter.tree import Tree, installed_tree
 from warpwave.backends.aiter.variants import SAMPLES, ShimVariant
-from warpwave.errors import CompileError, Declined
+from warpwave.errors import CompileError, CompileForbidden, Declined
 
 
 def manifest_path(version: str) -> Path:
@@ -51,6 +51,8 @@ def checked_entry(tree: Tree, variant: ShimVariant, arch: str) -> int:
         with build.library(tree, variant, arch) as library:
             _compare(tree, variant, "symbols", abi.symbols(library, variant))
             return abi.open_entry(library, variant)
+    except CompileForbidden:
+        raise
     except CompileError as error:
         raise Declined(f"{variant.function} did not build\n{error}") from None
     except OSError as error:

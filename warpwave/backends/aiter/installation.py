@@ -28,7 +28,7 @@ class Installation:
         self._failures: dict[tuple[ShimVariant, str], str] = {}
         try:
             self._tree = check.checked_tree()
-            build.toolchain()
+            build.require_a_source_of_libraries()
         except Declined as fault:
             self.fault = _brief(fault)
 
