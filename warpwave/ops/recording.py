@@ -1,7 +1,44 @@
-"""The record of a run's cold calls, which `warpwave warmup` compiles for."""
+"""The record of a run's cold calls, which `warpwave warmup` compiles for.
 
+It has a line of JSON for each distinct call: the layouts of its tensors and its scalars, but no contents and no seeds.
+Each line stands alone and carries the format's version, so processes append to one file, and files can be joined.
+"""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from warpwave import settings
 from warpwave.call import Call
+from warpwave.tensors import TensorInfo
+
+FORMAT = 1
+
+# All that a call's signature keeps of an address.
+_ALIGNMENT = 16
+_noted: set[tuple[Path, str]] = set()
+
+
+def _encoded(name: str, value: Any) -> Any:
+    if isinstance(value, TensorInfo):
+        layout = {"shape": value.shape, "strides": value.strides, "misalignment": value.address % _ALIGNMENT}
+        return {"dtype": value.dtype, **layout}
+    return 0 if name in ("seed", "offset") else value
 
 
 def note(call: Call, requested: str | None) -> None:
-    pass
+    if (path := settings.record_file()) is None:
+        return
+    device = {"arch": call.device.arch, "multiprocessors": call.device.multiprocessors}
+    arguments = {name: _encoded(name, value) for name, value in call.arguments.items() if value is not None}
+    line = json.dumps({"format": FORMAT, "op": call.spec.op, "backend": requested, **device, "arguments": arguments})
+    if (path, line) in _noted:
+        return
+    try:
+        # One unbuffered write at the end of the file, which the system keeps apart from those of other processes.
+        with open(path, "ab", buffering=0) as file:
+            file.write(f"{line}\n".encode())
+    except OSError as error:
+        raise OSError(error.errno, f"WARPWAVE_RECORD can't be written: {error.strerror}", os.fspath(path)) from None
+    _noted.add((path, line))

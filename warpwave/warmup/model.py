@@ -1,0 +1,172 @@
+"""The calls with which an engine serves a model. They are made on stand-ins, in a dry run."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import warpwave
+from warpwave.devices import named_device
+from warpwave.ops.dispatch import dry_run
+from warpwave.tensors import TensorInfo, allocate
+from warpwave.warmup.model_config import Experts, Latent, Model
+from warpwave.warmup.pattern import Pattern, kind_of
+from warpwave.warmup.sweep import Demand
+
+# The sweep varies the first. No kernel is compiled for the second.
+_TOKENS, _PAGES = 2, 64
+_FP8_GROUP = 128
+
+
+def _dense(dtype: str, *shape: int) -> Any:
+    return allocate(TensorInfo((), (), dtype, ("cpu", 0)), shape)
+
+
+def _columns(tensor: TensorInfo, width: int) -> TensorInfo:
+    """A slice of the last dimension."""
+    return replace(tensor, shape=(*tensor.shape[:-1], width))
+
+
+_PER_TOKEN, _INDPTR = _dense("int32", _TOKENS), _dense("int32", _TOKENS + 1)
+_PAGE_TABLE = _dense("int32", _TOKENS, _PAGES)
+
+
+def _share(size: int, ranks: int, what: str) -> int:
+    if size % ranks:
+        raise ValueError(f"--tensor-parallel is {ranks}; expected a divisor of the model's {size} {what}")
+    return size // ranks
+
+
+@dataclass(frozen=True)
+class Serving:
+    """A model, and the choices of an engine that bear on its kernels."""
+
+    model: Model
+    page_sizes: Sequence[int]
+    kv_dtype: str
+    ranks: int
+    """Of tensor parallelism."""
+
+    def _rows(self, *shape: int) -> Any:
+        return _dense(self.model.dtype, _TOKENS, *shape)
+
+    def _norm(self, x: TensorInfo) -> None:
+        norm = warpwave.gemma_rmsnorm if self.model.is_gemma else warpwave.rmsnorm
+        norm(x, _dense(x.dtype, x.shape[-1]))
+
+    def _layer(self) -> None:
+        model = self.model
+        x, weight = self._rows(model.hidden), _dense(model.dtype, model.hidden)
+        gate_up = self._rows(2 * _share(model.intermediate, self.ranks, "intermediate columns"))
+        self._norm(x)
+        (warpwave.gemma_add_rmsnorm if model.is_gemma else warpwave.add_rmsnorm)(x, x, weight)
+        getattr(warpwave, f"{model.activation}_and_mul")(gate_up)
+        if model.has_fp8_weights:
+            warpwave.quantize_fp8(x, per=_FP8_GROUP)
+            warpwave.quantize_fp8(self._rows(self._heads()[0] * model.value_dim), per=_FP8_GROUP)
+            warpwave.rmsnorm_fp8(x, weight, per=_FP8_GROUP)
+            warpwave.add_rmsnorm_fp8(x, x, weight, per=_FP8_GROUP)
+            warpwave.silu_and_mul_fp8(gate_up, per=_FP8_GROUP)
+
+    def _heads(self) -> tuple[int, int]:
+        """Of one rank. With more ranks than KV heads, each has a copy of one."""
+        kv_heads = _share(max(self.model.kv_heads, self.ranks), self.ranks, "KV heads")
+        return _share(self.model.q_heads, self.ranks, "query heads"), kv_heads
+
+    def _attention(self) -> None:
+        model, (q_heads, kv_heads) = self.model, self._heads()
+        fused = self._rows(q_heads + 2 * kv_heads, model.head_dim)
+        q, k = (replace(fused, shape=(_TOKENS, heads, model.head_dim)) for heads in (q_heads, kv_heads))
+        cos_sin = _dense("float32", _PAGES, model.rotary_dim)
+        weight = _dense(model.dtype, model.head_dim) if model.has_qk_norm else None
+        if weight:
+            self._norm(q)
+        warpwave.rope(q, k, _PER_TOKEN, cos_sin)
+        for page_size in self.page_sizes:
+            cache = _dense(self.kv_dtype, _PAGES, page_size, kv_heads, model.head_dim)
+            warpwave.append_kv(k, k, cache, cache, _PER_TOKEN)
+            warpwave.rope_append_kv(
+                q, k, k, _PER_TOKEN, cos_sin, cache, cache, _PER_TOKEN, q_weight=weight, k_weight=weight
+            )
+            # Layers with a window may alternate with those that have none.
+            for window, q_indptr in itertools.product({None, model.window}, (None, _INDPTR)):
+                plan = warpwave.plan_attention(
+                    _PAGE_TABLE, _PER_TOKEN, q_indptr, window_left=window,
+                    tokens=_TOKENS, q_heads=q_heads, kv_heads=kv_heads, page_size=page_size,
+                )  # fmt: skip
+                plan.run(q, cache, cache, soft_cap=model.soft_cap)
+
+    def _latent_attention(self, latent: Latent) -> None:
+        model, (heads, _) = self.model, self._heads()
+        width = latent.latent_dim + latent.rope_dim
+        compressed = self._rows(width)
+        self._norm(_columns(compressed, latent.latent_dim))
+        if latent.q_rank:
+            self._norm(self._rows(latent.q_rank))
+        q = self._rows(heads, model.head_dim)
+        q_rope, k_rope = _columns(q, latent.rope_dim), _columns(self._rows(1, width), latent.rope_dim)
+        for interleaved in (False, True):
+            cos_sin = _dense("float32", _PAGES, latent.rope_dim)
+            warpwave.rope(q_rope, k_rope, _PER_TOKEN, cos_sin, interleaved=interleaved)
+        # Prefill is not absorbed. A long one is done in chunks of keys, which are merged.
+        out, lse = warpwave.ragged_attention(q, q, self._rows(heads, model.value_dim), _INDPTR, _INDPTR, return_lse=True)
+        warpwave.merge_states(out, lse, out, lse)
+        for page_size in self.page_sizes:
+            sizes = (latent.latent_dim, latent.rope_dim)
+            caches = [_columns(_dense(self.kv_dtype, _PAGES, page_size, width), size) for size in sizes]
+            warpwave.append_mla(_columns(compressed, sizes[0]), _columns(compressed, sizes[1]), *caches, slots=_PER_TOKEN)
+            for q_indptr in (None, _INDPTR):
+                q_latent = self._rows(heads, latent.latent_dim)
+                warpwave.mla_attention(
+                    q_latent, q_rope, caches[0], caches[1], _PAGE_TABLE, _PER_TOKEN, q_indptr, scale=1.0
+                )
+
+    def _experts(self, experts: Experts) -> None:
+        model = self.model
+        bias = _dense("float32", experts.count) if experts.has_bias else None
+        for dtype in (model.dtype, "float32"):
+            logits = _dense(dtype, _TOKENS, experts.count)
+            ids, weights = warpwave.route_experts(logits, experts.top_k, bias=bias, **experts.routing)
+
+        # The ranks may each have a slice of every expert, or some of the experts whole.
+        unit = self.ranks * (_FP8_GROUP if model.has_fp8_weights else 1)
+        shares = [(experts.count, experts.intermediate // self.ranks)] if experts.intermediate % unit == 0 else []
+        if not shares or experts.count % self.ranks == 0:
+            shares.append((_share(experts.count, self.ranks, "experts"), experts.intermediate))
+        for count, intermediate in shares:
+            given: dict[str, Any] = {"expert_map": _dense("int32", experts.count)} if count < experts.count else {}
+            for name, shape in (("gate_up", (2 * intermediate, model.hidden)), ("down", (model.hidden, intermediate))):
+                given[name] = _dense("float8_e4m3fn" if model.has_fp8_weights else model.dtype, count, *shape)
+                if model.has_fp8_weights:
+                    given[f"{name}_scale"] = _dense("float32", count, *(size // _FP8_GROUP for size in shape))
+            warpwave.moe(self._rows(model.hidden), ids, weights, activation=model.activation, **given)
+
+    def _sampling(self) -> None:
+        # A filter that is a tensor may ask for anything, so it launches every kernel that a number can.
+        shares = _dense("float32", _TOKENS)
+        filters: dict[str, Any] = {"top_k": _PER_TOKEN, "top_p": shares, "min_p": shares}
+        for dtype in (self.model.dtype, "float32"):
+            logits = _dense(dtype, _TOKENS, self.model.vocabulary)
+            probs = warpwave.softmax(logits, shares)
+            for given in ({}, filters):
+                warpwave.sample(logits, shares, **given)
+                warpwave.sample_from_probs(probs, **given)
+
+    def _step(self) -> None:
+        self._layer()
+        if self.model.latent:
+            self._latent_attention(self.model.latent)
+        else:
+            self._attention()
+        if self.model.experts:
+            self._experts(self.model.experts)
+        self._sampling()
+
+    def demands(self) -> list[Demand]:
+        patterns = [
+            Pattern(call.spec.op, tuple(item for item in call.arguments.items() if item[1] is not None))
+            for call, _ in dry_run(self._step, (), {}, named_device("cpu"))
+        ]
+        # Attention is also called with no plan.
+        patterns += [pattern.without("schedule") for pattern in patterns if pattern.op == "paged_attention"]
+        return [Demand(pattern) for pattern in {kind_of(pattern): pattern for pattern in patterns}.values()]
