@@ -60,7 +60,12 @@ def _warm(demands: "list[Demand]", devices: list[Device], workers: int | None) -
 
     console = Console(stderr=True)
     results = track(
-        build.run(jobs, workers), "Compiling", len(jobs), console=console, transient=True, disable=not console.is_terminal
+        build.run(jobs, workers),
+        "Compiling",
+        len(jobs),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
     )
     if failures := [str(error) for error in results if error]:
         shown = "\n".join(sorted(set(failures))[:_MOST_FAILURES_SHOWN])

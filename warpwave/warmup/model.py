@@ -109,12 +109,16 @@ class Serving:
             cos_sin = _dense("float32", _PAGES, latent.rope_dim)
             warpwave.rope(q_rope, k_rope, _PER_TOKEN, cos_sin, interleaved=interleaved)
         # Prefill is not absorbed. A long one is done in chunks of keys, which are merged.
-        out, lse = warpwave.ragged_attention(q, q, self._rows(heads, model.value_dim), _INDPTR, _INDPTR, return_lse=True)
+        out, lse = warpwave.ragged_attention(
+            q, q, self._rows(heads, model.value_dim), _INDPTR, _INDPTR, return_lse=True
+        )
         warpwave.merge_states(out, lse, out, lse)
         for page_size in self.page_sizes:
             sizes = (latent.latent_dim, latent.rope_dim)
             caches = [_columns(_dense(self.kv_dtype, _PAGES, page_size, width), size) for size in sizes]
-            warpwave.append_mla(_columns(compressed, sizes[0]), _columns(compressed, sizes[1]), *caches, slots=_PER_TOKEN)
+            warpwave.append_mla(
+                _columns(compressed, sizes[0]), _columns(compressed, sizes[1]), *caches, slots=_PER_TOKEN
+            )
             for q_indptr in (None, _INDPTR):
                 q_latent = self._rows(heads, latent.latent_dim)
                 warpwave.mla_attention(
