@@ -1,18 +1,13 @@
 """The Python side of shim/launcher.cc."""
 
 import functools
-import platform
-import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from warpwave import settings
 from warpwave.devices import Device, nvidia_arch
-from warpwave.jit import cache, rocm, shim_build
-from warpwave.jit.compilers import run_tool
+from warpwave.jit import launcher_library, rocm
 from warpwave.jit.recipe import Recipe
-from warpwave.jit.sources import native_root
 from warpwave.jit.variant import Variant, code_object
 
 
@@ -20,23 +15,8 @@ def load_library(flavour: str) -> Any:
     """The launcher as a tvm-ffi module: the wheel's own, or in a checkout one built from `shim/`."""
     import tvm_ffi
 
-    root = native_root()
-    shipped = root / shim_build.library_name(flavour)
-    if shipped.is_file():
-        return tvm_ffi.load_module(str(shipped))
-
-    shim = root / "shim"
-    files = sorted([shim / "launcher.cc", *shim.rglob("*.h")])
-    sources = {str(path.relative_to(shim)): path.read_text(encoding="utf-8") for path in files}
-    toolchain = run_tool(["sh", "-c", f"{shim_build.host_compiler()} --version || true"])
-    inputs = [sources, shim_build.FLAGS, toolchain, platform.machine(), platform.libc_ver(), tvm_ffi.__version__]
-    path = cache.entry_path(f"launcher_{flavour}", ".so", inputs)
-    built = cache.read_or_build(path, lambda: shim_build.build_launchers(shim, (flavour,))[flavour])
-    if cache.read(path) == built:
+    with launcher_library.file(flavour) as path:
         return tvm_ffi.load_module(str(path))
-    with tempfile.NamedTemporaryFile(suffix=".so", buffering=0) as uncached:
-        uncached.write(built)
-        return tvm_ffi.load_module(uncached.name)
 
 
 def _vendor_library(flavour: str) -> str:
@@ -107,7 +87,7 @@ _launcher = functools.cache(Launcher)
 
 
 def launcher_for(vendor: str) -> Launcher:
-    return _launcher("hip" if vendor == "amd" else f"cuda_{settings.cuda_api()}")
+    return _launcher(launcher_library.flavour_for(vendor))
 
 
 @functools.cache

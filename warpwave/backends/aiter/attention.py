@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from warpwave.backends.aiter import build, variants
 from warpwave.backends.aiter.installation import installation
+from warpwave.backends.aiter.library import AiterLibrary
 from warpwave.backends.aiter.tables import Scratch, Slots, Tables, require_vector_rows, steps, window
 from warpwave.backends.sizes import ceil_div
 from warpwave.call import Call
@@ -39,7 +40,9 @@ def _recipe(
     tensors = {name: params.pointer(call[name]) for name in ("q", "k_cache", "v_cache", "out")}
     scoring = {"scale": float(call["scale"]), "soft_cap": float(call["soft_cap"] or 0)}
     load = functools.partial(installation().entry, variant, call.device.arch)
-    return Recipe(ours, *scratch.sizes, library_call=LibraryCall(load, {**tensors, **fields, **scoring}, after=1))
+    library = AiterLibrary(variant, call.device.arch)
+    library_call = LibraryCall(load, {**tensors, **fields, **scoring}, after=1, library=library)
+    return Recipe(ours, *scratch.sizes, library_call=library_call)
 
 
 def _require_decodable(call: Call, group: int) -> None:
