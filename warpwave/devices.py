@@ -20,7 +20,7 @@ class Device:
     shared_bytes: int = 0
     """The most shared memory that one block may take."""
     sku: str = ""
-    """The product name of an AMD device at hand."""
+    """The product name of a device at hand."""
     hip_version: tuple[int, ...] = ()
     """The major and minor version of the runtime that drives an AMD device at hand. Through 7.x it is ROCm's."""
 

@@ -5,8 +5,9 @@ import itertools
 import sys
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from warpwave import settings
 from warpwave.backends.aiter import AiterBackend
@@ -16,6 +17,7 @@ from warpwave.backends.hip import HipBackend
 from warpwave.backends.portable import PortableBackend
 from warpwave.backends.reference import ReferenceBackend
 from warpwave.call import Call, Spec
+from warpwave.capabilities.in_force import Capabilities
 from warpwave.errors import Declined, FallbackWarning, NoBackendError
 from warpwave.jit.recipe import Recipe
 
@@ -45,6 +47,10 @@ class Choice:
     """None where the back end runs the call itself."""
     is_final: bool = True
     """Whether later calls of the same signature may skip the registry."""
+
+
+Vetting = Callable[[Choice], Choice | str]
+"""The last word on a back end's offer: the offer, or a reason against it."""
 
 
 class _Unloadable(Backend):
@@ -78,6 +84,16 @@ def backends() -> dict[str, Backend]:
     return dict(sorted(found.items(), key=lambda item: -item[1].priority))
 
 
+@functools.cache
+def _capabilities(users_own: Path | None) -> Capabilities:
+    return Capabilities(users_own, backends())
+
+
+def capabilities() -> Capabilities:
+    """The capability tables, which are read at their first use."""
+    return _capabilities(settings.user_table())
+
+
 def named(name: object, source: str) -> Backend:
     """The back end of that name. `source` says where the name came from, for the error."""
     known = backends()
@@ -99,8 +115,23 @@ def refusal(backend: Backend, spec: Spec) -> str | None:
     return backend.decline(spec)
 
 
+def _offer(backend: Backend, spec: Spec, call: Call | None, loads: bool) -> Choice | str:
+    """The answer of a back end that accepts the spec."""
+    if isinstance(backend, ReferenceBackend):
+        return Choice(backend, None)
+    try:
+        recipe = backend.recipe(call) if call is not None and isinstance(backend, KernelBackend) else None
+        if known_bad := capabilities().veto(backend.name, spec, call, recipe):
+            return known_bad
+        if loads and recipe and recipe.library_call:
+            recipe.library_call.load()
+    except Declined as declined:
+        return str(declined)
+    return Choice(backend, recipe)
+
+
 def _answers(
-    spec: Spec, call: Call | None, requested: str | None, loads: bool = False
+    spec: Spec, call: Call | None, requested: str | None, loads: bool, vet: Vetting | None
 ) -> Iterator[tuple[str, Choice | str]]:
     """Each permitted back end's offer or reason, lazily and in order."""
     if requested is not None:
@@ -112,15 +143,8 @@ def _answers(
         reason = refusal(backend, spec)
         if reason is None and _is_fallback(backend, spec, requested) and settings.strict():
             reason = "WARPWAVE_STRICT forbids it on a GPU"
-        recipe = None
-        if reason is None and call is not None and isinstance(backend, KernelBackend):
-            try:
-                recipe = backend.recipe(call)
-                if loads and recipe.library_call:
-                    recipe.library_call.load()
-            except Declined as declined:
-                reason = str(declined)
-        yield backend.name, Choice(backend, recipe) if reason is None else reason
+        answer = _offer(backend, spec, call, loads) if reason is None else reason
+        yield backend.name, vet(answer) if vet and isinstance(answer, Choice) else answer
 
 
 def _is_fallback(backend: Backend, spec: Spec, requested: str | None) -> bool:
@@ -130,13 +154,14 @@ def _is_fallback(backend: Backend, spec: Spec, requested: str | None) -> bool:
     return backend.name not in settings.preferred_backends()
 
 
-def explain(spec: Spec, call: Call | None, requested: str | None) -> Explanation:
-    reasons = {name: answer if isinstance(answer, str) else None for name, answer in _answers(spec, call, requested)}
+def explain(spec: Spec, call: Call | None, requested: str | None, vet: Vetting | None = None) -> Explanation:
+    answers = _answers(spec, call, requested, False, vet)
+    reasons = {name: answer if isinstance(answer, str) else None for name, answer in answers}
     chosen = next((name for name, reason in reasons.items() if reason is None), None)
     return Explanation(spec.op, spec.device.arch, chosen, reasons)
 
 
-def _depth_of_caller() -> int:
+def depth_of_caller() -> int:
     """The `stacklevel` at which a warning from the calling function points at the user's own line."""
     modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe(1)))
     return 1 + sum(1 for _ in itertools.takewhile(lambda name: name.startswith("warpwave."), modules))
@@ -145,19 +170,19 @@ def _depth_of_caller() -> int:
 _warned: set[Spec] = set()
 
 
-def choose(spec: Spec, call: Call | None, requested: str | None, loads: bool = False) -> Choice:
+def choose(spec: Spec, call: Call | None, requested: str | None, loads: bool = False, vet: Vetting | None = None) -> Choice:
     """The first back end that says yes. With no `call`, it is asked for no recipe.
 
     With `loads`, one that calls an outside library says yes only once that has been built and has passed its checks.
     """
     reasons = []
-    for name, answer in _answers(spec, call, requested, loads):
+    for name, answer in _answers(spec, call, requested, loads, vet):
         if isinstance(answer, str):
             reasons.append(f"{name}: {answer}")
             continue
         if _is_fallback(answer.backend, spec, requested) and spec not in _warned:
             _warned.add(spec)
             message = f"{spec.op} on {spec.device.arch} falls to the slow reference back end ({'; '.join(reasons)})"
-            warnings.warn(message, FallbackWarning, stacklevel=_depth_of_caller())
+            warnings.warn(message, FallbackWarning, stacklevel=depth_of_caller())
         return answer
     raise NoBackendError(f"{spec.op}: no back end serves this call on {spec.device.arch} ({'; '.join(reasons)})")

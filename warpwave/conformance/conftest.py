@@ -75,6 +75,8 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
 def unchecked(monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
     """Each test starts cold and out of the checked mode, whatever the shell or the test before it set."""
     monkeypatch.delenv("WARPWAVE_CHECK", raising=False)
+    # The self-check would turn a wrong kernel into a decline.
+    monkeypatch.setenv("WARPWAVE_SELF_CHECK", "0")
     forget_recipes()
     yield
     forget_recipes()

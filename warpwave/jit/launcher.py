@@ -1,6 +1,8 @@
 """The Python side of shim/launcher.cc."""
 
+import ctypes
 import functools
+import hashlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -29,6 +31,18 @@ def _vendor_library(flavour: str) -> str:
     return "libcuda.so.1"
 
 
+def _nvidia_board(index: int) -> str:
+    """The product name, or nothing if the driver won't say."""
+    name, device = ctypes.create_string_buffer(256), ctypes.c_int()
+    try:
+        driver = ctypes.CDLL(_vendor_library("cuda_driver"))
+        if not (driver.cuInit(0) or driver.cuDeviceGet(ctypes.byref(device), index)):
+            driver.cuDeviceGetName(name, len(name), device)
+    except (OSError, AttributeError):
+        return ""
+    return name.value.decode(errors="replace")
+
+
 class Launcher:
     """One flavour of the launcher, with its vendor's library open."""
 
@@ -38,6 +52,7 @@ class Launcher:
         self._module["open"](_vendor_library(flavour))
         self._bind = self._module["bind"]
         self._kernels: dict[tuple[Variant, int, int], int] = {}
+        self._digests: dict[tuple[Variant, int], str] = {}
 
     def device(self, index: int) -> Device:
         def read(name: str) -> int:
@@ -50,7 +65,7 @@ class Launcher:
             hip_version = divmod(int(version) // 100_000, 100)
             return Device("amd", arch, index, read("multiprocessors"), read("shared_bytes"), sku, hip_version)
         arch = nvidia_arch(10 * read("major") + read("minor"))
-        return Device("nvidia", arch, index, read("multiprocessors"), read("shared_bytes"))
+        return Device("nvidia", arch, index, read("multiprocessors"), read("shared_bytes"), _nvidia_board(index))
 
     def load(self, recipe: Recipe, device: Device) -> bytes:
         """Compiles and loads what the recipe lacks, and returns it encoded."""
@@ -60,8 +75,14 @@ class Launcher:
                 images = list(pool.map(lambda key: code_object(key[0], device), missing))
             for key, image in zip(missing, images, strict=True):
                 variant, index, shared_bytes = key
+                self._digests[variant, index] = hashlib.sha256(image).hexdigest()
                 self._kernels[key] = self._module["load_kernel"](image, variant.entry, index, shared_bytes)
         return recipe.encode(device, [self._kernels[key] for key in keys])
+
+    def digests(self, recipe: Recipe, device: Device) -> list[str]:
+        """The SHA-256 of each code object that the recipe would run. Loads them."""
+        self.load(recipe, device)
+        return sorted({self._digests[launch.variant, device.index] for launch in recipe.launches})
 
     def bind(self, encoded: bytes) -> Callable[..., None]:
         """A function that launches the recipe on the arguments of a call, with no look-up or check."""

@@ -6,6 +6,7 @@ from typing import Any
 from warpwave import registry
 from warpwave.call import Spec
 from warpwave.devices import named_device
+from warpwave.ops import self_check
 from warpwave.ops.dispatch import OPS, dry_run
 from warpwave.registry import Explanation
 
@@ -23,7 +24,7 @@ def explain(op: str | Callable[..., Any], /, *args: Any, arch: str | None = None
         if not calls:
             raise TypeError(f"explain: op is {op!r}; expected one of warpwave's ops")
         call, requested = calls[0]
-        return registry.explain(call.spec, call, requested)
+        return registry.explain(call.spec, call, requested, self_check.as_known(call))
 
     name = op if isinstance(op, str) else getattr(op, "__name__", repr(op))
     if name not in OPS:
@@ -41,5 +42,5 @@ def workspace_size(op: Callable[..., Any], /, *args: Any, arch: str | None = Non
     The size depends on the shapes alone, not on what the tensors hold.
     """
     calls = dry_run(op, args, {**kwargs, "workspace": None}, None if arch is None else named_device(arch))
-    recipes = [registry.choose(call.spec, call, requested).recipe for call, requested in calls]
+    recipes = [registry.choose(call.spec, call, name, vet=self_check.as_known(call)).recipe for call, name in calls]
     return max((recipe.workspace_bytes for recipe in recipes if recipe), default=0)

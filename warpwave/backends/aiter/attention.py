@@ -1,9 +1,12 @@
-"""The recipes for AITER's decode and prefill, and each case in which they would break the contract."""
+"""The recipes for AITER's decode and prefill, and the calls that they can't take.
+
+Faults of one release or compiler are not here, but among the known-bad entries of capability_table.yaml.
+"""
 
 import functools
 from collections.abc import Mapping
 
-from warpwave.backends.aiter import build, variants
+from warpwave.backends.aiter import variants
 from warpwave.backends.aiter.installation import installation
 from warpwave.backends.aiter.library import AiterLibrary
 from warpwave.backends.aiter.tables import Scratch, Slots, Tables, require_vector_rows, steps, window
@@ -19,8 +22,6 @@ _MOST_GRID_ROWS = 65535
 # Prefill reads the slots of a whole tile of 128 keys, and of 32 more.
 _PREFILL_PADDING = 160
 _MOST_PREFILL_BLOCKS = 2**16
-# Causal prefill with no soft cap is reported to give wrong numbers when this ROCm compiles it for gfx950.
-_MISCOMPILING_ROCM = (7, 2)
 
 
 def is_decode(call: Call) -> bool:
@@ -108,15 +109,21 @@ def _require_prefillable(call: Call, segments: int) -> None:
         raise Declined("does not honour a window in prefill")
     if call["alibi_slopes"] is not None:
         raise Declined("does not honour alibi_slopes in prefill")
-    miscompiles = call.device.arch == "gfx950" and build.toolchain().hip_version[:2] == _MISCOMPILING_ROCM
-    if miscompiles and call["soft_cap"] is None:
-        raise Declined("ROCm 7.2 is reported to miscompile its prefill on gfx950, where there is no soft_cap")
     require_vector_rows(call, "q", "out")
-    if tokens * max(steps(call[name])[0] for name in ("q", "out")) * call["q"].itemsize >= 2**31:
-        raise Declined("needs q and out to span under 2 GiB for prefill")
     blocks = q_heads * segments * ceil_div(tokens, variants.PREFILL_TILE_ROWS)
     if blocks > _MOST_PREFILL_BLOCKS:
         raise Declined(f"would launch {blocks} blocks, most of them idle, to allow any one request all the rows")
+
+
+def _slot_limit(slots: Slots) -> int:
+    """AITER also takes the size of the pool as a bound on a key's position."""
+    return max(slots.count, slots.per_request)
+
+
+def prefill_cache_bytes(call: Call) -> int:
+    """The largest offset into a cache that prefill computes."""
+    slots, q = Slots.of(call), call["q"]
+    return int(((_slot_limit(slots) + _PREFILL_PADDING) * slots.stride + q.shape[2]) * q.itemsize)
 
 
 def _prefill(call: Call) -> Recipe:
@@ -125,11 +132,6 @@ def _prefill(call: Call) -> Recipe:
     segments = 2 * call["kv_lens"].numel - 1
     _require_prefillable(call, segments)
     slots, scratch = Slots.of(call), Scratch(call)
-    # AITER also takes the size of the pool as a bound on a key's position.
-    slot_limit = max(slots.count, slots.per_request)
-    if ((slot_limit + _PREFILL_PADDING) * slots.stride + head_dim) * q.itemsize >= 2**31:
-        raise Declined("needs the cache to span under 2 GiB for prefill, whose addresses would wrap")
-
     tables = Tables(call, scratch, True, slots.per_request, _PREFILL_PADDING)
     # One variant serves with and without `lse`, since each takes long to build.
     lse = scratch.take(4 * q_heads * tokens)
@@ -141,7 +143,7 @@ def _prefill(call: Call) -> Recipe:
         "q_heads": q_heads,
         "kv_heads": call["k_cache"].shape[2],
         "head_dim": head_dim,
-        "slot_limit": slot_limit,
+        "slot_limit": _slot_limit(slots),
         "q_stride": steps(q)[0],
         "q_head_stride": steps(q)[1],
         "out_stride": steps(out)[0],
