@@ -170,7 +170,9 @@ def depth_of_caller() -> int:
 _warned: set[Spec] = set()
 
 
-def choose(spec: Spec, call: Call | None, requested: str | None, loads: bool = False, vet: Vetting | None = None) -> Choice:
+def choose(
+    spec: Spec, call: Call | None, requested: str | None, loads: bool = False, vet: Vetting | None = None
+) -> Choice:
     """The first back end that says yes. With no `call`, it is asked for no recipe.
 
     With `loads`, one that calls an outside library says yes only once that has been built and has passed its checks.

@@ -7,11 +7,14 @@ import sys
 import threading
 import warnings
 from collections.abc import Hashable, Mapping
+from pathlib import Path
 from typing import Any
 
 from warpwave import registry, settings
+from warpwave.backends.base import Backend
 from warpwave.call import Call
 from warpwave.capabilities import versions
+from warpwave.devices import Device
 from warpwave.jit import cache
 from warpwave.jit.launcher import launcher_for
 from warpwave.jit.recipe import Recipe
@@ -27,15 +30,14 @@ _PASSED = "passed"
 
 _faults: dict[Hashable, str | None] = {}
 """Each verdict that this process has reached: what was wrong, or None."""
+_owed: dict[Hashable, Path] = {}
+"""The checks that could not yet be made, each with where its verdict belongs."""
+_failed_planners: dict[tuple[str, Device], str] = {}
 _lock = threading.Lock()
 
 
-class _NotNow(Exception):
-    """The check would have to wait for the GPU, which the caller can't allow at present."""
-
-
 def _key(call: Call, backend: str, recipe: Recipe) -> Hashable:
-    return backend, call.spec, variants_of(recipe)
+    return backend, call.spec, call.get("schedule") is None, variants_of(recipe)
 
 
 def can_run_beside(tensor: object) -> bool:
@@ -53,23 +55,17 @@ def _may_wait_for(tensor: Any) -> bool:
         return not torch.cuda.is_current_stream_capturing() and not torch.cuda.get_sync_debug_mode()
 
 
-def _find_fault(call: Call, first_tensor: object, choice: Choice, recipe: Recipe) -> str | None:
-    spec, device, backend = call.spec, call.device, choice.backend
-    if registry.capabilities().vouches_for(backend.name, spec, recipe):
-        return None
+def _verdict_path(call: Call, backend: str, recipe: Recipe) -> Path:
+    """It goes by the code objects themselves, so a verdict holds for whichever compiler made them."""
+    spec, device = call.spec, call.device
     library = recipe.library_call and [repr(recipe.library_call.library), versions.aiter(device)]
     code = [launcher_for(device.vendor).digests(recipe, device), library]
-    card = [device.sku, device.arch, device.hip_version]
-    kind_of_call = [backend.name, spec.op, spec.dtype, sorted(spec.features), spec.head_dims]
-    path = cache.entry_path(f"verdict-{device.arch}", ".txt", [_EDITION, code, card, kind_of_call])
-    if stored := cache.read(path):
-        return None if stored.decode() == _PASSED else stored.decode()
-    if not can_run_beside(first_tensor):
-        _log.info("%s's %s is not checked, since the call's tensors are not torch's", backend.name, spec.op)
-        return None
-    if not _may_wait_for(first_tensor):
-        raise _NotNow
+    card = [device.sku, device.hip_version]
+    kind_of_call = [backend, spec.op, spec.dtype, sorted(spec.features), spec.head_dims, call.get("schedule") is None]
+    return cache.entry_path(f"verdict-{device.arch}", ".txt", [_EDITION, code, card, kind_of_call])
 
+
+def _check(call: Call, backend: Backend, recipe: Recipe, path: Path) -> str | None:
     from warpwave.ops.self_check import trial
 
     try:
@@ -79,16 +75,47 @@ def _find_fault(call: Call, first_tensor: object, choice: Choice, recipe: Recipe
         return str(error)
     except Exception as error:  # A check that can't be made says nothing of the kernel, and must not fail the call.
         detail = None if isinstance(error, NoSmallCall) else error
-        _log.warning("%s's %s runs unchecked: %s", backend.name, spec.op, error, exc_info=detail)
+        _log.warning("%s's %s runs unchecked: %s", backend.name, call.spec.op, error, exc_info=detail)
         return None
-    _log.info("checked %s's %s on %s: %s", backend.name, spec.op, device.arch, fault or _PASSED)
+    _log.info("checked %s's %s on %s: %s", backend.name, call.spec.op, call.device.arch, fault or _PASSED)
     if os.access(path.parent, os.W_OK):
         cache.read_or_build(path, lambda: (fault or _PASSED).encode())
     return fault
 
 
-def _reason(fault: str) -> str:
-    return f"failed its self-check: {fault}"
+def _settle(key: Hashable, call: Call, backend: str, fault: str | None) -> None:
+    _faults[key] = fault and f"failed its self-check: {fault}"
+    if fault is None:
+        return
+    if call.spec.op == "plan_attention":
+        _failed_planners[backend, call.device] = f"its plan failed its self-check: {fault}"
+    message = (
+        f"warpwave: {backend}'s {call.spec.op} on {call.device.sku or call.device.arch} {_faults[key]}. "
+        "It won't be used for such calls; `warpwave certify` tests it in full."
+    )
+    warnings.warn(message, RuntimeWarning, stacklevel=registry.depth_of_caller())
+
+
+def _seek_verdict(key: Hashable, call: Call, backend: Backend, recipe: Recipe, tensor: object) -> None:
+    """From the table, the cache or a check, if any can give one now. `tensor` is one of the caller's."""
+    if key not in _owed:
+        if registry.capabilities().vouches_for(backend.name, call.spec, recipe):
+            return _settle(key, call, backend.name, None)
+        path = _verdict_path(call, backend.name, recipe)
+        if stored := cache.read(path):
+            return _settle(key, call, backend.name, None if stored.decode() == _PASSED else stored.decode())
+        _owed[key] = path
+        if not can_run_beside(tensor):
+            _log.info("%s's %s runs unchecked: the call's tensors are not torch's", backend.name, call.spec.op)
+    if can_run_beside(tensor) and _may_wait_for(tensor):
+        _settle(key, call, backend.name, _check(call, backend, recipe, _owed[key]))
+
+
+def _known_fault(key: Hashable, call: Call, backend: str) -> str | None:
+    # The schedule of a planned call is then another back end's, which these kernels would misread.
+    if _failed_planners and call.get("schedule") is not None and (backend, call.device) in _failed_planners:
+        return _failed_planners[backend, call.device]
+    return _faults.get(key)
 
 
 def choose(call: Call, arguments: Mapping[str, Any], requested: str | None) -> Choice:
@@ -96,42 +123,29 @@ def choose(call: Call, arguments: Mapping[str, Any], requested: str | None) -> C
         if choice.recipe is None:
             return choice
         key = _key(call, choice.backend.name, choice.recipe)
-        try:
-            fault = _faults[key]
-        except KeyError:
-            try:
-                fault = _reach_verdict(key, call, next(iter(arguments.values())), choice, choice.recipe)
-            except _NotNow:
-                return dataclasses.replace(choice, is_final=False)
-        return choice if fault is None else _reason(fault)
+        if key not in _faults:
+            tensor = next(iter(arguments.values()))
+            with _lock:
+                if key not in _faults:
+                    _seek_verdict(key, call, choice.backend, choice.recipe, tensor)
+            if key not in _faults and can_run_beside(tensor):
+                choice = dataclasses.replace(choice, is_final=False)
+        return _known_fault(key, call, choice.backend.name) or choice
 
     return registry.choose(call.spec, call, requested, loads=True, vet=vet if settings.self_check() else None)
-
-
-def _reach_verdict(key: Hashable, call: Call, first_tensor: object, choice: Choice, recipe: Recipe) -> str | None:
-    with _lock:
-        if key in _faults:
-            return _faults[key]
-        fault = _faults[key] = _find_fault(call, first_tensor, choice, recipe)
-    if fault is not None:
-        message = (
-            f"warpwave: {choice.backend.name}'s {call.spec.op} on {call.device.sku or call.device.arch} "
-            f"{_reason(fault)}. It won't be used for such calls; `warpwave certify` tests it in full."
-        )
-        warnings.warn(message, RuntimeWarning, stacklevel=registry.depth_of_caller())
-    return fault
 
 
 def as_known(call: Call) -> Vetting:
     """The verdicts that this process has reached, for a question that must run and compile nothing."""
 
     def vet(choice: Choice) -> Choice | str:
-        fault = choice.recipe and _faults.get(_key(call, choice.backend.name, choice.recipe))
-        return _reason(fault) if fault else choice
+        name = choice.backend.name
+        return (choice.recipe and _known_fault(_key(call, name, choice.recipe), call, name)) or choice
 
     return vet
 
 
 def forget_verdicts() -> None:
     """Those in memory. The cache keeps its own."""
-    _faults.clear()
+    for known in (_faults, _owed, _failed_planners):
+        known.clear()

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from warpwave.backends.base import Backend, KernelBackend
 from warpwave.backends.reference import ReferenceBackend
-from warpwave.call import Call
+from warpwave.call import Call, Spec
 from warpwave.jit.launcher import launcher_for
 from warpwave.jit.recipe import Recipe
 from warpwave.ops.self_check.cases import CASES, Case, Draw
@@ -62,27 +62,18 @@ def _own_stream(index: int) -> Any:
     return torch.cuda.Stream(index)  # type: ignore[no-untyped-call]
 
 
-def _launch(call: Call, recipe: Recipe, arguments: Mapping[str, Any]) -> None:
-    launcher = launcher_for(call.device.vendor)
-    launcher.bind(launcher.load(recipe, call.device))(*arguments.values(), None)
+def _plan(call: Call, backend: KernelBackend) -> Recipe:
+    """What fills the schedule of a planned call, from that call's own arguments."""
+    (tokens, q_heads, _), (_, page_size, kv_heads, _) = call["q"].shape, call["k_cache"].shape
+    sizes = {"tokens": tokens, "q_heads": q_heads, "kv_heads": kv_heads, "page_size": page_size}
+    return backend.recipe(Call(dataclasses.replace(call.spec, op="plan_attention"), {**call.arguments, **sizes}))
 
 
 def run_kernels(call: Call, backend: KernelBackend, recipe: Recipe, arguments: Mapping[str, Any]) -> None:
-    if call.spec.op == "paged_attention" and call["schedule"] is not None:
-        _plan(call, backend, arguments)
-    _launch(call, recipe, arguments)
-
-
-def _plan(call: Call, backend: KernelBackend, arguments: Mapping[str, Any]) -> None:
-    """Fills the schedule of a planned call. The plan's copies of the lengths are the lengths themselves."""
-    if "plan_attention" not in backend.ops:
-        return
-    (tokens, q_heads, _), (_, page_size, kv_heads, _) = call["q"].shape, call["k_cache"].shape
-    sizes = {"tokens": tokens, "q_heads": q_heads, "kv_heads": kv_heads, "page_size": page_size}
-    copies = {f"{name}_copy": arguments[name] for name in ("kv_lens", "q_indptr", "page_indptr")}
-    described = {**call.arguments, **sizes, **{name: call[name.removesuffix("_copy")] for name in copies}}
-    plan = Call(dataclasses.replace(call.spec, op="plan_attention"), described)
-    _launch(call, backend.recipe(plan), arguments)
+    is_planned = call.spec.op == "paged_attention" and call["schedule"] and "plan_attention" in backend.ops
+    launcher = launcher_for(call.device.vendor)
+    for each in (_plan(call, backend), recipe) if is_planned else (recipe,):
+        launcher.bind(launcher.load(each, call.device))(*arguments.values(), None)
 
 
 def on_gpu(call: Call, backend: KernelBackend, recipe: Recipe, memory: Memory) -> Memory:
@@ -98,55 +89,55 @@ def on_gpu(call: Call, backend: KernelBackend, recipe: Recipe, memory: Memory) -
             raise LaunchFailed(f"its launch failed: {str(error).splitlines()[0]}") from None
 
 
-def _step(call: Call, case: Case, dtype: torch.dtype) -> float:
+def _step(spec: Spec, dtype: torch.dtype) -> float:
     """The error allowed, as a share of the largest value in a row."""
-    dtypes = [getattr(torch, call.spec.dtype), dtype]
+    dtypes = [getattr(torch, spec.dtype), dtype]
     # The caller may have let torch multiply float32 matrices in bfloat16.
     if torch.backends.mkldnn.matmul.fp32_precision in ("bf16", "tf32"):  # type: ignore[attr-defined]
         dtypes.append(torch.bfloat16)
     steps = [torch.finfo(each).eps for each in dtypes if each.is_floating_point and each.itemsize > 1]
-    if "fp8_weights" in call.spec.features:
+    if "fp8_weights" in spec.features:
         # Between the two products a value may round to either of its neighbours in FP8.
         steps.append(torch.finfo(torch.float8_e4m3fn).eps / 8)
-    return _ROUNDING_STEPS * case.slack * max(*steps, _FINEST_STEP)
+    return _ROUNDING_STEPS * (CASES[spec.op].slack if spec.op in CASES else 1) * max([*steps, _FINEST_STEP])
 
 
 def _is_wrong(name: str, came: Tensor, wanted: Tensor, step: float) -> Tensor:
     if not wanted.is_floating_point():
         return came != wanted
     kind = torch.finfo(wanted.dtype)
-    came, wanted = torch.atleast_1d(came.float()), torch.atleast_1d(wanted.float())
+    came, wanted = came.float(), wanted.float()
     sizes = wanted.abs().nan_to_num(0, 0)
     largest = sizes.amax(-1, keepdim=True) if sizes.shape[-1] >= _SHORTEST_ROW else sizes.max()
     # A relative error in a sum is an absolute one in its logarithm.
     bound = step * (torch.ones(()) if name in ("lse", "logprob_out") else largest)
     if kind.bits == 8:
         bound = bound + kind.eps * sizes.clamp(min=kind.tiny)
-    return ~(((came - wanted).abs() <= bound + kind.tiny * kind.eps) | (came == wanted) | (came.isnan() & wanted.isnan()))
+    return ~(
+        ((came - wanted).abs() <= bound + kind.tiny * kind.eps) | (came == wanted) | (came.isnan() & wanted.isnan())
+    )
 
 
-def _difference(call: Call, case: Case, came: Memory, wanted: Memory) -> str | None:
-    results = [views_of(call, memory) for memory in (came, wanted)]
-    for name in came:
-        if name in _PRIVATE or torch.equal(came[name], wanted[name]):
-            continue
-        ours, right = (torch.atleast_1d(result[name]) for result in results)
-        is_wrong = _is_wrong(name, ours, right, _step(call, case, right.dtype))
-        if is_wrong.any():
-            first = tuple(is_wrong.nonzero()[0].tolist())
-            values = (f"{float(each[first]):.6g}" for each in (ours, right))
-            return (
-                f"{int(is_wrong.sum())} of {right.numel()} elements of {name} differ from reference's; "
-                f"{list(first)} is {' for '.join(values)}"
-            )
-    return None
+def difference(spec: Spec, name: str, came: Tensor, wanted: Tensor) -> str | None:
+    """How the result `name` of a call differs from that of `reference`, by more than rounding explains."""
+    came, wanted = torch.atleast_1d(came), torch.atleast_1d(wanted)
+    if wanted.numel() == 0 or not (is_wrong := _is_wrong(name, came, wanted, _step(spec, wanted.dtype))).any():
+        return None
+    first = tuple(is_wrong.nonzero()[0].tolist())
+    return (
+        f"{int(is_wrong.sum())} of {wanted.numel()} elements of {name} differ from reference's; "
+        f"{list(first)} is {float(came[first]):.6g} for {float(wanted[first]):.6g}"
+    )
 
 
 def _compare(call: Call, backend: KernelBackend, recipe: Recipe, case: Case, seed: int) -> str | None:
+    """Inputs are compared too, since a kernel may stray into one."""
     memory = _filled(call, case, seed)
-    came = on_gpu(call, backend, recipe, memory)
-    ReferenceBackend().run(call.spec.op, views_of(call, memory))
-    return _difference(call, case, came, memory)
+    after = on_gpu(call, backend, recipe, memory)
+    came, wanted = views_of(call, after), views_of(call, memory)
+    ReferenceBackend().run(call.spec.op, wanted)
+    changed = (name for name in memory if name not in _PRIVATE and not torch.equal(after[name], memory[name]))
+    return next(filter(None, (difference(call.spec, name, came[name], wanted[name]) for name in changed)), None)
 
 
 def _examine(call: Call, backend: KernelBackend, recipe: Recipe) -> str | None:
