@@ -88,6 +88,16 @@ class Launcher:
         """A function that launches the recipe on the arguments of a call, with no look-up or check."""
         return self._bind(encoded)  # type: ignore[no-any-return]
 
+    def is_capturing(self, index: int, stream: int) -> bool:
+        return bool(self._module["is_capturing"](index, stream))
+
+    def synchronize(self, index: int, stream: int) -> None:
+        self._module["synchronize"](index, stream)
+
+    def copy_to_host(self, index: int, source: int, destination: int, size: int) -> None:
+        """Raises RuntimeError, and leaves the device usable, if the source is not its memory."""
+        self._module["copy_to_host"](index, source, destination, size)
+
     def new_table(self, written: Sequence[int], live: Sequence[int]) -> "RecipeTable":
         return RecipeTable(self._module, written, live)
 
