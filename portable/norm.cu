@@ -1,34 +1,29 @@
 // RMSNorm and LayerNorm, with an optional residual add. A team of threads takes each row.
+// The result may be quantised to FP8 on its way out.
 //
-// A thread holds its kHeld vectors in registers between the passes, so memory is read once. A row
-// too wide for that has kHeld = 0, and is read again for each pass.
-//
-// Constants: T, Weight, kRank (leading dimensions), kThreads, kTeam, kVector (elements), kHeld,
-// kHoldsWeights, kDense, kAdd, kCentre (LayerNorm), kBias.
-#include "portable/primitives/reduce.h"
+// Constants: T, Weight, Out (T, or FP8), kRank (leading dimensions), kThreads, kTeam, kVector (elements), kHeld,
+// kHoldsWeights, kDense, kAdd, kCentre (LayerNorm), kBias; kGroup, the FP8 values that share a scale.
+#include "portable/primitives/fp8_scales.h"
+#include "portable/primitives/team_vectors.h"
 #include "portable/primitives/views.h"
+
+/// The values of kGroup that are not a size.
+constexpr int kGivenScale = 0, kWholeRow = -1;
 
 struct Params {
   RowShape<kRank> shape;
-  View<T, kRank + 1> x, residual, out, residual_out;
+  View<T, kRank + 1> x, residual;
+  View<Out, kRank + 1> out;
+  View<T, kRank + 1> residual_out;
   View<Weight, 1> weight, bias;
+  View<float, kRank + 1> scales;
+  Floats scale;
   int rows, width;
   float eps, weight_offset;
 };
 
 using Elements = Vector<T, kVector>;
-
-/// Calls `visit(index, column)` for each of this thread's vectors.
-template <typename Visit>
-WARPWAVE_DEVICE void for_each_vector(int width, Visit visit) {
-  const int first = thread_index() % kTeam * kVector;
-  if constexpr (kHeld > 0) {
-#pragma unroll
-    for (int index = 0; index < kHeld; ++index) visit(index, first + index * kTeam * kVector);
-  } else {
-    for (int64 column = first; column < width; column += kTeam * kVector) visit(0, int(column));
-  }
-}
+constexpr bool kQuantizes = sizeof(Out) == 1;
 
 WARPWAVE_KERNEL(norm, kThreads) {
   const uint32 row = uint32(block_index()) * (kThreads / kTeam) + thread_index() / kTeam;
@@ -37,7 +32,7 @@ WARPWAVE_KERNEL(norm, kThreads) {
   const auto load = [&](const auto& view, int column) {
     return load_vector<kVector, kDense>(p.shape.row(view, row), view.column_stride(), column, width);
   };
-  const auto store = [&](const auto& view, int column, const Elements& values) {
+  const auto store = [&](const auto& view, int column, const auto& values) {
     store_vector<kDense>(p.shape.row(view, row), view.column_stride(), column, width, values);
   };
   const auto load_weights = [&](const View<Weight, 1>& view, int column) {
@@ -83,14 +78,42 @@ WARPWAVE_KERNEL(norm, kThreads) {
   });
   const float factor = 1.0f / square_root(team_sum<kTeam, 1>(squares) / p.width + p.eps);
 
-  for_each_vector(width, [&](int index, int column) {
-    const Elements x = input(index, column);
+  const auto normalise = [&](const Elements& x, int index, int column) {
     const auto weight = kHeld > 0 && kHoldsWeights ? held_weights[index] : load_weights(p.weight, column);
     const auto bias = kBias ? load_weights(p.bias, column) : Vector<Weight, kVector>{};
+    return make_vector<float, kVector>([&](int i) {
+      const float unit = (kCentre ? x[i] - mean : x[i]) * factor, gain = weight[i] + p.weight_offset;
+      return kBias ? multiply_add(unit, gain, bias[i]) : unit * gain;
+    });
+  };
+
+  float scale = 0.0f;
+  if constexpr (kQuantizes && kGroup == kWholeRow) {
+    for_each_vector(width, [&](int index, int column) {
+      scale = larger_number(scale, largest_magnitude(normalise(input(index, column), index, column)));
+    });
+    scale = fp8_scale<Out>(team_largest<kTeam, 2>(scale));
+    if (width > 0 && thread_index() % kTeam == 0) *p.shape.row(p.scales, row) = scale;
+  } else if constexpr (kQuantizes && kGroup == kGivenScale) {
+    scale = p.scale[0];
+    if (row == 0 && thread_index() == 0) *p.scales.data = scale;
+  }
+
+  for_each_vector(width, [&](int index, int column) {
+    const Elements x = input(index, column);
+    const auto values = normalise(x, index, column);
     if constexpr (kAdd) store(p.residual_out, column, x);
-    store(p.out, column, make_vector<T, kVector>([&](int i) {
-            const float unit = (kCentre ? x[i] - mean : x[i]) * factor, gain = weight[i] + p.weight_offset;
-            return kBias ? multiply_add(unit, gain, bias[i]) : unit * gain;
-          }));
+    if constexpr (kGroup > 0) {
+      // A group lies in neighbouring lanes.
+      constexpr uint32 kSize = larger(kGroup, kVector);
+      scale = fp8_scale<Out>(team_largest<kSize / kVector>(largest_magnitude(values)));
+      if (column < width && column % kSize == 0)
+        p.shape.row(p.scales, row)[column / kSize * p.scales.column_stride()] = scale;
+    }
+    if constexpr (kQuantizes) {
+      store(p.out, column, quantize<Out>(values, scale));
+    } else {
+      store(p.out, column, make_vector<Out, kVector>([&](int i) { return values[i]; }));
+    }
   });
 }

@@ -75,6 +75,16 @@ WARPWAVE_DEVICE uint32 atomic_add(uint32* sum, uint32 x) {
   return __hip_atomic_fetch_add(sum, x, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
 }
 
+WARPWAVE_DEVICE void atomic_max(uint32* largest, uint32 x) {
+  __hip_atomic_fetch_max(largest, x, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+WARPWAVE_DEVICE uint32 wave_largest(uint32 x) {
+#pragma unroll
+  for (int lanes = kWaveSize / 2; lanes > 0; lanes /= 2) x = __builtin_elementwise_max(x, shuffle_xor_bits(x, lanes));
+  return x;
+}
+
 #else
 
 WARPWAVE_DEVICE int thread_index() { return threadIdx.x; }
@@ -122,5 +132,9 @@ WARPWAVE_DEVICE float smaller_number(float a, float b) { return fminf(a, b); }
 
 /// In shared or global memory; returns the sum before. There is none for floats, whose order would change the bits.
 WARPWAVE_DEVICE uint32 atomic_add(uint32* sum, uint32 x) { return atomicAdd(sum, x); }
+WARPWAVE_DEVICE void atomic_max(uint32* largest, uint32 x) { atomicMax(largest, x); }
+
+/// The whole wave must call it.
+WARPWAVE_DEVICE uint32 wave_largest(uint32 x) { return __reduce_max_sync(~0u, x); }
 
 #endif

@@ -80,8 +80,8 @@ void transfer_two(const std::string& form, int bytes, int step) {
   }
 }
 
-/// Lanes add in turn. The forms that return the old value have one more operand, in front.
-void atomic_add(const std::string& name, Space space) {
+/// Lanes take turns. The forms that return the old value have one more operand, in front.
+void atomic(const std::string& name, Space space, u32 (*combine)(u32, u32)) {
   const auto execute = [=](Wave& wave, const Instruction& in) {
     const bool returns = in.operands.size() == (space == kLds ? 3 : 4);
     const auto where = addresses(wave, in.operands[returns], space == kLds ? Operand() : in.operands.back(), in.offset);
@@ -89,9 +89,9 @@ void atomic_add(const std::string& name, Space space) {
     Lanes<u32> before = {};
     for (u64 active = wave.exec(); active; active &= active - 1) {
       const int lane = std::countr_zero(active);
-      u32& sum = *reinterpret_cast<u32*>(locate(wave, space, lane, where[lane], 4, true));
-      before[lane] = sum;
-      sum += values[lane];
+      u32& word = *reinterpret_cast<u32*>(locate(wave, space, lane, where[lane], 4, true));
+      before[lane] = word;
+      word = combine(word, values[lane]);
     }
     if (returns) wave.write(in, before);
   };
@@ -140,8 +140,10 @@ OPCODES {
   }
   transfer("ds_write_b16_d16_hi", kLds, {2, false, true}, true);
   for (const int bytes : {4, 8}) transfer_two("2", bytes, 1), transfer_two("2st64", bytes, 64);
-  atomic_add("global_atomic_add", kGlobal);
-  atomic_add("ds_add_u32", kLds);
-  atomic_add("ds_add_rtn_u32", kLds);
+  const auto add = [](u32 a, u32 b) { return a + b; };
+  atomic("global_atomic_add", kGlobal, add);
+  atomic("global_atomic_umax", kGlobal, [](u32 a, u32 b) { return std::max(a, b); });
+  atomic("ds_add_u32", kLds, add);
+  atomic("ds_add_rtn_u32", kLds, add);
   define("ds_bpermute_b32", permute_lanes, "offset");
 }

@@ -2,7 +2,7 @@
 
 from warpwave.backends.base import KernelBackend
 from warpwave.backends.lora import lora_ops
-from warpwave.backends.portable import filtering, heads, rows, sampling
+from warpwave.backends.portable import filtering, fp8, heads, routing, rows, sampling
 from warpwave.call import Spec
 from warpwave.devices import AMD_ARCHS
 
@@ -20,9 +20,15 @@ class PortableBackend(KernelBackend):
         "silu_and_mul": (rows.gate, ()),
         "gelu_and_mul": (rows.gate, ()),
         "gelu_tanh_and_mul": (rows.gate, ()),
+        "quantize_fp8": (fp8.quantize, ()),
+        "rmsnorm_fp8": (rows.norm, ()),
+        "add_rmsnorm_fp8": (rows.norm, ()),
+        "silu_and_mul_fp8": (fp8.quantize, ()),
+        "route_experts": (routing.route, ("bias", "groups")),
         "merge_states": (rows.merge, ()),
         "rope": (heads.heads, ()),
         "append_kv": (heads.heads, ("fp8_kv",)),
+        "append_mla": (heads.append_mla, ("fp8_kv",)),
         "rope_append_kv": (heads.heads, ("fp8_kv", "qk_norm")),
         "sample": (filtering.draw, ("top_k", "top_p", "min_p", "joint", "logprob_out", "valid_out")),
         "sample_from_probs": (filtering.draw, ("top_k", "top_p", "min_p", "joint", "valid_out")),

@@ -1,4 +1,6 @@
-"""The recipe for RoPE, the cache append, and the two fused."""
+"""The recipe for RoPE, the cache appends, and the two fused."""
+
+import dataclasses
 
 from warpwave.backends.portable.row_layout import VECTOR_BYTES
 from warpwave.backends.sizes import ceil_div, next_power_of_two
@@ -86,3 +88,13 @@ def heads(call: Call) -> Recipe:
         threads=_THREADS,
     )
     return Recipe([launch])
+
+
+def append_mla(call: Call) -> Recipe:
+    """The latent is the key of one head, and the rotated part its value."""
+    arguments = {"slots": call["slots"], "k_scale": call["kv_scale"], "v_scale": call["kv_scale"]}
+    for name, own_name in {"k": "latent", "v": "rope", "k_cache": "latent_cache", "v_cache": "rope_cache"}.items():
+        x = call[own_name]
+        shape, strides = (*x.shape[:-1], 1, x.shape[-1]), (*x.strides[:-1], 0, x.strides[-1])
+        arguments[name] = dataclasses.replace(x, shape=shape, strides=strides)
+    return heads(Call(call.spec, arguments))

@@ -9,12 +9,15 @@ VECTOR_BYTES = 16
 
 
 class RowLayout:
-    def __init__(self, *tensors: TensorInfo | None) -> None:
+    def __init__(self, *tensors: TensorInfo | None, scales: TensorInfo | None = None) -> None:
+        """`scales` has the same rows as the tensors, and is not moved in vectors."""
         given = [tensor for tensor in tensors if tensor is not None]
         shape = given[0].shape
         self.rows = math.prod(shape[:-1])
         self.vector = VECTOR_BYTES // given[0].itemsize
         self.is_dense = all(tensor.has_aligned_rows(self.vector) for tensor in given)
+        self._has_scales = scales is not None
+        given += [scales] if scales else []
         # Neighbouring dimensions merge when every tensor steps evenly across them.
         self._dims: list[int] = []
         self._sizes: list[int] = []
@@ -37,3 +40,7 @@ class RowLayout:
             return params.view(None, self.rank + 1)
         leading = [tensor.strides[dim] for dim in self._dims] or [0]
         return params.view(tensor, self.rank + 1, [*leading, tensor.strides[-1]])
+
+    def view_of_scales(self, scales: TensorInfo | None) -> params.Field:
+        """Of those that the layout was made with, or else of one scale for every row."""
+        return self.view(scales) if self._has_scales else params.view(scales, self.rank + 1, [0] * (self.rank + 1))

@@ -3,18 +3,18 @@
 from collections.abc import Mapping
 
 from warpwave.backends.portable.row_layout import VECTOR_BYTES, RowLayout
-from warpwave.backends.sizes import ceil_div, next_power_of_two
+from warpwave.backends.sizes import Teams, ceil_div, next_power_of_two
 from warpwave.call import Call
+from warpwave.errors import Declined
 from warpwave.jit import params
 from warpwave.jit.recipe import Launch, Recipe
 
 _THREADS = 256
 _ACTIVATIONS = ("silu_and_mul", "gelu_and_mul", "gelu_tanh_and_mul")
-_NORM_VECTORS_PER_THREAD = 2
-_NORM_MOST_HELD = 4
 # With few rows the weights load early, which saves a trip to memory; with many, their registers cost more.
 _FEW_ROWS = 512
-_NORM_WIDEST_TEAM = 1024
+# As in portable/norm.cu.
+_GIVEN_SCALE, _WHOLE_ROW = 0, -1
 
 
 def _elementwise(call: Call, source: str, constants: Mapping[str, int], scalars: Mapping[str, float]) -> Recipe:
@@ -56,43 +56,54 @@ def gate(call: Call) -> Recipe:
     return _elementwise(call, "portable/gate.cu", {"kActivation": _ACTIVATIONS.index(call.spec.op)}, {})
 
 
+def _scale_group(call: Call, vector: int) -> int:
+    """The norm's `kGroup`."""
+    per, most = call.get("per"), call.device.wave_size * vector
+    if per in (None, "tensor"):
+        return _GIVEN_SCALE
+    if per in ("token", call["x"].shape[-1]):
+        return _WHOLE_ROW
+    if per != next_power_of_two(per) or not vector <= per <= most:
+        raise Declined(f"takes groups of a power of two from {vector} to {most}, not {per}")
+    return int(per)
+
+
 def norm(call: Call) -> Recipe:
     x, weight, bias = call["x"], call["weight"], call.get("bias")
     row_tensors = {name: call.get(name) for name in ("x", "residual", "out", "residual_out")}
-    layout = RowLayout(*row_tensors.values())
-    # The team depends on the width alone, so a row's bits don't depend on how many rows there are.
-    vectors = ceil_div(x.shape[-1], layout.vector)
-    team = min(next_power_of_two(ceil_div(vectors, _NORM_VECTORS_PER_THREAD)), _NORM_WIDEST_TEAM)
-    threads = team if team > call.device.wave_size else _THREADS
-    held = ceil_div(vectors, team)
+    scales = call.get("scales")
+    layout = RowLayout(*row_tensors.values(), scales=None if call.get("per") == "tensor" else scales)
+    teams = Teams.over(ceil_div(x.shape[-1], layout.vector), call.device.wave_size)
     launch = Launch(
         "portable/norm.cu",
         {
             "T": x.dtype,
             "Weight": weight.dtype,
+            "Out": call["out"].dtype,
             "kRank": layout.rank,
-            "kThreads": threads,
-            "kTeam": team,
+            **teams.constants,
             "kVector": layout.vector,
-            "kHeld": held if held <= _NORM_MOST_HELD else 0,
             "kHoldsWeights": layout.rows <= _FEW_ROWS,
             "kDense": layout.is_dense and all(w.has_aligned_rows(layout.vector) for w in (weight, bias) if w),
             "kAdd": row_tensors["residual"] is not None,
             "kCentre": call.spec.op == "layernorm",
             "kBias": bias is not None,
+            "kGroup": _scale_group(call, layout.vector),
         },
         {
             "shape": layout.shape(),
             **{name: layout.view(tensor) for name, tensor in row_tensors.items()},
             "weight": params.view(weight, 1),
             "bias": params.view(bias, 1),
+            "scales": layout.view_of_scales(scales),
+            "scale": params.floats(call.get("scale")),
             "rows": layout.rows,
             "width": x.shape[-1],
             "eps": call["eps"],
             "weight_offset": float(call.spec.op.startswith("gemma")),
         },
-        blocks=ceil_div(layout.rows, threads // team),
-        threads=threads,
+        blocks=teams.blocks(layout.rows),
+        threads=teams.threads,
     )
     return Recipe([launch])
 

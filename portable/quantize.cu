@@ -1,0 +1,72 @@
+// Quantises x, or silu(gate) * value, to FP8. A team takes a span of a row: all that shares a scale, or where the
+// whole tensor does, any convenient length.
+//
+// Constants: T, Out, kRank (leading dimensions), kThreads, kTeam, kVector (elements), kHeld, kDense, kGated, kPass.
+#include "portable/primitives/activation.h"
+#include "portable/primitives/fp8_scales.h"
+#include "portable/primitives/team_vectors.h"
+#include "portable/primitives/views.h"
+
+enum Pass {
+  kOwnScale,    ///< Each span has its own.
+  kGivenScale,  ///< `scale` serves all, and is copied to `scales`, if there are any.
+  kMeasure,     ///< Raises the one scale in `scales` to what each span needs, and writes no values.
+};
+
+struct Params {
+  RowShape<kRank> shape;
+  View<T, kRank + 1> x;
+  View<Out, kRank + 1> out;
+  View<float, kRank + 1> scales;
+  Floats scale;
+  int width, span, spans_per_row, spans;
+};
+
+WARPWAVE_KERNEL(quantize, kThreads) {
+  const uint32 index = uint32(block_index()) * (kThreads / kTeam) + thread_index() / kTeam;
+  const uint32 row = index / p.spans_per_row, span = index % p.spans_per_row;
+  const int first = span * p.span;
+  // A team past the last span still joins the reduction, with nothing to read or write.
+  const int width = index < p.spans ? smaller(p.span, p.width - first) : 0;
+  const int64 x_stride = kDense ? 1 : p.x.column_stride(), out_stride = kDense ? 1 : p.out.column_stride();
+  const T* x = p.shape.row(p.x, row) + first * x_stride;
+  const auto load = [&](int column) {
+    const auto values = load_vector<kVector, kDense>(x, x_stride, column, width);
+    if constexpr (kGated) {
+      const auto factors = load_vector<kVector, kDense>(x + p.width * x_stride, x_stride, column, width);
+      return make_vector<float, kVector>([&](int i) { return activate<kSilu>(values[i]) * factors[i]; });
+    } else {
+      return values;
+    }
+  };
+  wait_for_prior_kernel();
+
+  decltype(load(0)) held[kHeld > 0 ? kHeld : 1];
+  if constexpr (kHeld > 0) for_each_vector(width, [&](int index, int column) { held[index] = load(column); });
+  const auto input = [&](int index, int column) { return kHeld > 0 ? held[index] : load(column); };
+
+  float scale;
+  if constexpr (kPass == kGivenScale) {
+    scale = p.scale[0];
+    if (p.scales.data && index == 0 && thread_index() == 0) *p.scales.data = scale;
+  } else {
+    float largest = 0.0f;
+    for_each_vector(width, [&](int index, int column) {
+      largest = larger_number(largest, largest_magnitude(input(index, column)));
+    });
+    scale = fp8_scale<Out>(team_largest<kPass == kMeasure ? kThreads : kTeam>(largest));
+  }
+  if constexpr (kPass == kMeasure) {
+    // Positive floats are ordered as their bits are, and a maximum does not depend on the order of the blocks.
+    if (thread_index() == 0) atomic_max(reinterpret_cast<uint32*>(p.scales.data), bit_cast<uint32>(scale));
+    return;
+  }
+
+  if (kPass == kOwnScale && width > 0 && thread_index() % kTeam == 0) {
+    p.shape.row(p.scales, row)[span * p.scales.column_stride()] = scale;
+  }
+  Out* out = p.shape.row(p.out, row) + first * out_stride;
+  for_each_vector(width, [&](int index, int column) {
+    store_vector<kDense>(out, out_stride, column, width, quantize<Out>(input(index, column), scale));
+  });
+}

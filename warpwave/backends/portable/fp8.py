@@ -1,0 +1,42 @@
+"""The recipe for `quantize_fp8` and `silu_and_mul_fp8`. The norms that quantise are in rows.py."""
+
+from warpwave.backends.portable.row_layout import RowLayout
+from warpwave.backends.quantize import Pass, quantize_launch
+from warpwave.call import Call
+from warpwave.jit import params
+from warpwave.jit.recipe import Launch, Recipe
+from warpwave.tensors import TensorInfo
+
+
+def quantize(call: Call) -> Recipe:
+    x, out, scales, per = call["x"], call["out"], call["scales"], call["per"]
+    layout = RowLayout(x, out, scales=None if per == "tensor" else scales)
+
+    def launch(kind: Pass, written_scales: TensorInfo | None, scale: TensorInfo | float | None = None) -> Launch:
+        views = {
+            "shape": layout.shape(),
+            "x": layout.view(x),
+            "out": layout.view(out),
+            "scales": layout.view_of_scales(written_scales),
+            "scale": params.floats(scale),
+        }
+        return quantize_launch(
+            call.device,
+            x,
+            out.dtype,
+            views,
+            rank=layout.rank,
+            is_dense=layout.is_dense,
+            group={"token": out.shape[-1], "tensor": None}.get(per, per),
+            kind=kind,
+            is_gated=call.spec.op == "silu_and_mul_fp8",
+        )
+
+    if per != "tensor":
+        return Recipe([launch(Pass.OWN_SCALE, scales)])
+    if call["scale"] is not None:
+        return Recipe([launch(Pass.GIVEN_SCALE, scales, call["scale"])])
+    wave = call.device.wave_size
+    address = {"scale": params.pointer(scales)}
+    reset = Launch("portable/reset_scale.cu", {"kThreads": wave}, address, blocks=1, threads=wave)
+    return Recipe([reset, launch(Pass.MEASURE, scales), launch(Pass.GIVEN_SCALE, None, scales)])
