@@ -29,7 +29,7 @@ class _Options:
     v_scale: Scale = None
 
 
-def _product(a: Tensor, b: Tensor) -> Tensor:
+def product(a: Tensor, b: Tensor) -> Tensor:
     """A matmul as torch defines it, summed in float32 or better. CPUs are slow at doing that from 16 bits."""
     wide = torch.promote_types(a.dtype, torch.float32)
     return (a.to(wide) @ b.to(wide)).to(a.dtype)
@@ -50,7 +50,7 @@ def _attend(
     if options.window_right is not None:
         hidden |= -behind > options.window_right
 
-    scores = _product(q.reshape(kv_heads, heads // kv_heads * queries, head_dim), k.mT).reshape(heads, queries, keys)
+    scores = product(q.reshape(kv_heads, heads // kv_heads * queries, head_dim), k.mT).reshape(heads, queries, keys)
     scores = scores * (options.scale or head_dim**-0.5)
     if options.soft_cap is not None:
         scores = (scores / options.soft_cap).tanh() * options.soft_cap
@@ -62,7 +62,7 @@ def _attend(
     if options.sinks is not None:
         lse = torch.logaddexp(lse, options.sinks.to(lse.dtype)[:, None])
     weights = (scores - lse[..., None]).exp().masked_fill(hidden, 0).to(q.dtype)
-    out = _product(weights.reshape(kv_heads, heads // kv_heads * queries, keys), v)
+    out = product(weights.reshape(kv_heads, heads // kv_heads * queries, keys), v)
     return out.reshape(heads, queries, v.shape[-1]), lse
 
 

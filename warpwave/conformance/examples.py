@@ -7,7 +7,11 @@ import torch
 from torch import Tensor
 
 from warpwave.conformance.batches import Batch, cascade_arguments
+from warpwave.conformance.fp8_cases import FP8_OPS
 from warpwave.conformance.lora_cases import LORA_OPS, lora_example
+from warpwave.conformance.mla_cases import MLA_OPS, append_arguments, mla_arguments
+from warpwave.conformance.moe_cases import MoeCase
+from warpwave.conformance.routing_cases import routing_arguments
 from warpwave.conformance.sampling_cases import SAMPLING_OPS, sampling_example
 
 NORM_OPS = ("rmsnorm", "gemma_rmsnorm", "add_rmsnorm", "gemma_add_rmsnorm", "layernorm")
@@ -15,7 +19,8 @@ GATE_OPS = ("silu_and_mul", "gelu_and_mul", "gelu_tanh_and_mul")
 ROW_OPS = ("scale", *NORM_OPS, *GATE_OPS)
 HEAD_OPS = ("rope", "append_kv", "rope_append_kv")
 ATTENTION_OPS = ("paged_attention", "ragged_attention", "cascade_attention")
-OPS = (*ROW_OPS, *HEAD_OPS, "merge_states", *SAMPLING_OPS, *LORA_OPS, *ATTENTION_OPS)
+MOE_OPS = ("route_experts", "moe")
+OPS = (*ROW_OPS, *HEAD_OPS, "merge_states", *SAMPLING_OPS, *LORA_OPS, *ATTENTION_OPS, *MLA_OPS, *MOE_OPS, *FP8_OPS)
 DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
 POSITIONS = 50
 
@@ -45,6 +50,12 @@ def row_arguments(op: str, shape: Sequence[int], dtype: torch.dtype, seed: int =
     if "add" in op:
         arguments["residual"] = random.normal(*shape)
     return arguments
+
+
+def fp8_arguments(op: str, shape: Sequence[int], dtype: torch.dtype, seed: int = 0) -> dict[str, Any]:
+    if op == "quantize_fp8":
+        return {"x": Random(seed, dtype).normal(*shape)}
+    return row_arguments(op.removesuffix("_fp8"), shape, dtype, seed)
 
 
 def head_arguments(
@@ -108,10 +119,20 @@ def example(op: str, dtype: torch.dtype = torch.bfloat16, seed: int = 0, *, empt
         return merge_arguments((tokens, 3, 72), dtype, seed)
     if op in SAMPLING_OPS:
         return sampling_example(op, tokens, dtype, seed)
+    if op in FP8_OPS:
+        return {**fp8_arguments(op, (tokens, 3, 256), dtype, seed), "per": "token" if op == "rmsnorm_fp8" else 128}
+    if op == "route_experts":
+        return routing_arguments("deepseek_v3", tokens, dtype, seed)
+    if op == "moe":
+        return MoeCase(tokens, top_k=3, dtype=dtype, global_experts=7, seed=seed).arguments()
+    if op == "append_mla":
+        return append_arguments(tokens, dtype, seed=seed)
     # Each seed has other lengths, and moves the prefill to another request.
     lengths = [(1, 290 - 31 * (seed % 8)), (19, 40 + 33 * (seed % 8)), (2, 17 + seed % 8), (1, 64)]
     lengths = [] if empty else lengths[seed % 4 :] + lengths[: seed % 4]
     batch = Batch(lengths, dtype, table="ragged" if op == "ragged_attention" else "block", longest=290, seed=seed)
+    if op == "mla_attention":
+        return mla_arguments(batch.but(group=2))
     if op == "cascade_attention":
         return cascade_arguments(batch, [] if empty else [(3, 70 + seed % 8), (1, 16)])
     return batch.arguments()

@@ -7,9 +7,11 @@ import torch
 from torch import Tensor
 
 import warpwave
-from warpwave.conformance import attention_oracle, lora_cases, oracle
+from warpwave.conformance import attention_oracle, lora_cases, mla_cases, moe_cases, oracle
 from warpwave.conformance.accuracy import assert_accurate, assert_same_bits
 from warpwave.conformance.examples import ATTENTION_OPS, ROW_OPS
+from warpwave.conformance.fp8_cases import FP8_OPS, assert_quantized, blank_quantized
+from warpwave.conformance.routing_cases import assert_routed, blank_routes
 from warpwave.conformance.sampling_cases import SAMPLING_OPS, blank_results
 from warpwave.conformance.sampling_oracle import assert_sampled
 from warpwave.conformance.targets import Target
@@ -19,6 +21,13 @@ Results = tuple[Tensor, ...]
 """What an op returns, and then the caches that it writes or the tensor that it adds to."""
 
 _CACHES = ("k_cache", "v_cache")
+_ATTENDING = (*ATTENTION_OPS, "mla_attention")
+_ORACLES = {
+    **dict.fromkeys(ATTENTION_OPS, attention_oracle),
+    **dict.fromkeys(lora_cases.LORA_OPS, lora_cases),
+    **dict.fromkeys(mla_cases.MLA_OPS, mla_cases),
+    "moe": moe_cases,
+}
 _PLANNED = (
     *("page_table", "kv_lens", "q_indptr", "page_indptr"),
     *("causal", "window_left", "window_right", "batch_invariant"),
@@ -31,6 +40,8 @@ _SHORTEST_ROW = 8
 def written_caches(op: str) -> tuple[str, ...]:
     if op in ("lora", "lora_expand"):
         return ("y",)
+    if op == "append_mla":
+        return mla_cases.MLA_CACHES
     return _CACHES if op in ("append_kv", "rope_append_kv") else ()
 
 
@@ -69,15 +80,15 @@ def run(target: Target, op: str, arguments: Arguments, out: Sequence[Any] = ()) 
 
 def expected(op: str, arguments: Arguments, dtype: torch.dtype) -> Results:
     """The oracle's results, computed in `dtype` where the arguments are."""
-    function = getattr(
-        attention_oracle if op in ATTENTION_OPS else lora_cases if op in lora_cases.LORA_OPS else oracle, op
-    )
+    function = getattr(_ORACLES.get(op, oracle), op)
     results = _as_tuple(function(dtype, **{k: v for k, v in arguments.items() if k not in _NO_BEARING_ON_VALUES}))
-    return results[:1] if op in ATTENTION_OPS and not arguments.get("return_lse") else results
+    return results[:1] if op in _ATTENDING and not arguments.get("return_lse") else results
 
 
 def _input_dtype(arguments: Arguments) -> torch.dtype:
-    first: Tensor = next(arguments[name] for name in ("x", "y", "q", "k", "a") if name in arguments)
+    first: Tensor = next(
+        arguments[name] for name in ("x", "y", "q", "k", "a", "q_latent", "latent") if name in arguments
+    )
     return first.dtype
 
 
@@ -85,10 +96,15 @@ def blank_outputs(target: Target, op: str, arguments: Arguments) -> Results:
     """Tensors for `out=`, holding a value that no call here gives."""
     if op in SAMPLING_OPS:
         return tuple(map(target.put, blank_results(op, arguments)))
+    if op in (*FP8_OPS, "route_experts"):
+        return tuple(map(target.put, blank_quantized(op, arguments) if op in FP8_OPS else blank_routes(arguments)))
     dtype = _input_dtype(arguments)
-    if op in ATTENTION_OPS:
-        rows, values = arguments["q"].shape[:2], arguments["v" if "v" in arguments else "v_cache"]
+    if op in _ATTENDING:
+        rows = arguments["q" if "q" in arguments else "q_latent"].shape[:2]
+        values = next(arguments[name] for name in ("v", "v_cache", "latent_cache") if name in arguments)
         kinds = [((*rows, values.shape[-1]), dtype), (rows, torch.float32)][: 1 + arguments.get("return_lse", False)]
+    elif op == "moe":
+        kinds = [(arguments["x"].shape, dtype)]
     elif op == "lora_shrink":
         kinds = [((len(arguments["x"]), arguments["a"].shape[1]), dtype)]
     elif op.endswith("_and_mul"):
@@ -110,15 +126,18 @@ def replaceable_inputs(op: str) -> tuple[str, ...]:
 def assert_right(op: str, arguments: Arguments, results: Results) -> None:
     """Holds the results to the tolerance. `arguments` hold what they did before the call."""
     if op in SAMPLING_OPS:
-        assert_sampled(op, arguments, results)
-        return
+        return assert_sampled(op, arguments, results)
+    if op in FP8_OPS:
+        return assert_quantized(op, arguments, results)
+    if op == "route_experts":
+        return assert_routed(arguments, results)
     exact, plain = (expected(op, arguments, dtype) for dtype in (torch.float64, _input_dtype(arguments)))
     for index, (actual, wanted, usual) in enumerate(zip(results, exact, plain, strict=True)):
-        if index == 1 and op in (*ATTENTION_OPS, "merge_states"):
+        if index == 1 and op in (*_ATTENDING, "merge_states"):
             # A relative error in the sum is an absolute one in its logarithm.
             assert_accurate(actual, wanted, usual, floor=1.0, name=f"{op}'s log-sum-exp")
             continue
-        if op not in ATTENTION_OPS and actual.shape == wanted.shape and actual.numel():
+        if op not in _ATTENDING and actual.shape == wanted.shape and actual.numel():
             actual, wanted, usual = (x.reshape(-1, x.shape[-1]) for x in (actual, wanted, usual))
         # In float32 the errors of two sound orders of summing are alike only over a whole tensor.
         per_row = actual.element_size() < 4 and actual.shape[-1] >= _SHORTEST_ROW

@@ -23,8 +23,9 @@ from warpwave.devices import AMD_ARCHS, Device, named_device
 _PROMISES = {
     "cuda": (("nvidia",), (*ATTENTION_OPS, *LORA_OPS)),
     "hip": (("amd",), (*ATTENTION_OPS, *LORA_OPS)),
-    "portable": (("nvidia", "amd"), tuple(op for op in OPS if op not in ATTENTION_OPS)),
+    "portable": (("nvidia", "amd"), tuple(op for op in OPS if op not in (*ATTENTION_OPS, "mla_attention", "moe"))),
 }
+_HEAD_DIMS = {**dict.fromkeys(ATTENTION_OPS, (128, 128)), "mla_attention": (512, 64)}
 _STALL_CYCLES = 50_000_000
 
 
@@ -120,7 +121,7 @@ def _locate(name: str, op: str) -> Target:
         return Target(name, "cuda", gpu.arch)
     reasons = []
     for device in filter(None, (gpu, named_device("cpu"))):
-        spec = Spec(op, device, head_dims=(128, 128) if op in ATTENTION_OPS else ())
+        spec = Spec(op, device, head_dims=_HEAD_DIMS.get(op, ()))
         if (reason := registry.refusal(registry.backends()[name], spec)) is None:
             return Target(name, "cuda" if device.is_gpu else "cpu", device.arch)
         reasons.append(reason)

@@ -5,7 +5,8 @@ import torch
 
 from warpwave.conformance.accuracy import assert_same_bits
 from warpwave.conformance.batches import Batch
-from warpwave.conformance.examples import ATTENTION_OPS, GATE_OPS, NORM_OPS, OPS, POSITIONS, example
+from warpwave.conformance.examples import GATE_OPS, NORM_OPS, OPS, POSITIONS, example
+from warpwave.conformance.fp8_cases import FP8_OPS
 from warpwave.conformance.harness import (
     assert_right,
     assert_same,
@@ -16,10 +17,12 @@ from warpwave.conformance.harness import (
     run,
     tensors,
 )
+from warpwave.conformance.moe_cases import MoeCase
 from warpwave.conformance.sampling_cases import DRAW_OPS
 from warpwave.ops.dispatch import forget_recipes
 
 NAN = float("nan")
+_NO_OUT = ("append_kv", "append_mla", "lora", "lora_expand")
 
 
 class Refusals:
@@ -55,7 +58,7 @@ def test_each_tensor_is_checked(target, op):
     refusals.finish()
 
 
-@pytest.mark.ops(*(op for op in OPS if op not in ("append_kv", "lora", "lora_expand")))
+@pytest.mark.ops(*(op for op in OPS if op not in _NO_OUT))
 def test_each_output_is_checked(target, op):
     refusals = Refusals(target, op)
     for index, tensor in enumerate(refusals.out):
@@ -65,23 +68,25 @@ def test_each_output_is_checked(target, op):
             (ValueError, "has shape", tensor[1:]),
             (ValueError, "has strides", tensor[:1].expand_as(tensor)),
         ):
-            refusals.expect(error, rf"(\w*out|lse) {came}", [*refusals.out[:index], bad, *refusals.out[index + 1 :]])
+            refusals.expect(
+                error,
+                rf"(\w*out|lse|scales|expert_\w+) {came}",
+                [*refusals.out[:index], bad, *refusals.out[index + 1 :]],
+            )
     refusals.finish()
 
 
-@pytest.mark.ops(
-    *(op for op in OPS if op not in ("append_kv", "lora", "lora_expand", *DRAW_OPS, "softmax", "verify_draft"))
-)
+@pytest.mark.ops(*(op for op in OPS if op not in (*_NO_OUT, *DRAW_OPS, "softmax", "verify_draft")))
 def test_an_output_that_partly_overlaps_an_input_is_refused(target, op):
     """Shapes, strides and alignments are those of the warm call. Only the distance between the two differs."""
     refusals = Refusals(target, op)
-    name = "q" if op in ATTENTION_OPS else "x" if op in (*GATE_OPS, "lora_shrink") else replaceable_inputs(op)[0]
+    name = next(name for name in (*replaceable_inputs(op), "x", "q", "q_latent", "logits") if name in refusals.placed)
     source, first = refusals.placed[name], refusals.out[0]
     memory = torch.cat([source.flatten(), source.flatten()])
     before = memory.clone()
     inside = {name: memory[: source.numel()].view_as(source)}
-    shifted = memory[64 : 64 + first.numel()].view_as(first)
-    refusals.expect(ValueError, rf"\w*out overlaps {name}", [shifted, *refusals.out[1:]], **inside)
+    shifted = memory[64:].view(first.dtype)[: first.numel()].view_as(first)
+    refusals.expect(ValueError, rf"(\w*out|expert_ids) overlaps {name}", [shifted, *refusals.out[1:]], **inside)
     assert_same_bits(memory, before)
     refusals.finish()
 
@@ -145,7 +150,58 @@ _FILTERS = [
     ("top_p", NAN, ValueError),
     ("joint", "yes", TypeError),
 ]
+_QUANTIZING = [
+    ("per", "row", ValueError),
+    ("per", 0, ValueError),
+    ("per", 96, ValueError),
+    ("per", 128.0, TypeError),
+    ("per", True, TypeError),
+    ("scale", 2.0, ValueError),
+    ("dtype", torch.int8, TypeError),
+]
+_LATENT_CACHES = [
+    ("kv_scale", 2.0, ValueError),
+    ("latent_cache", torch.zeros(4, 4, 576, dtype=torch.bfloat16), ValueError),
+    ("rope_cache", torch.zeros(4, 4, 64).to(torch.float8_e4m3fn), TypeError),
+]
 BAD_VALUES = {
+    "quantize_fp8": _QUANTIZING,
+    **dict.fromkeys(("rmsnorm_fp8", "add_rmsnorm_fp8"), [*_QUANTIZING, *_EPS]),
+    "silu_and_mul_fp8": [*_QUANTIZING, ("x", torch.zeros(3, 7), ValueError)],
+    "append_mla": [*_LATENT_CACHES, ("rope", torch.zeros(5, 64, dtype=torch.bfloat16), ValueError)],
+    "mla_attention": [
+        *_LATENT_CACHES,
+        ("scale", None, TypeError),
+        ("scale", 0.0, ValueError),
+        ("causal", 1, TypeError),
+        ("return_lse", "yes", TypeError),
+        ("batch_invariant", None, TypeError),
+        ("q_indptr", None, ValueError),
+        ("q_rope", torch.zeros(23, 3, 64, dtype=torch.bfloat16), ValueError),
+        ("workspace", torch.zeros(8), TypeError),
+    ],
+    "route_experts": [
+        ("top_k", 0, ValueError),
+        ("top_k", 129, ValueError),
+        ("top_k", 8.0, TypeError),
+        ("scoring", "tanh", ValueError),
+        ("scoring", None, TypeError),
+        ("renormalize", 1, TypeError),
+        ("groups", 7, ValueError),
+        ("groups", 256, ValueError),
+        ("top_groups", 9, ValueError),
+        ("scale", NAN, ValueError),
+        ("bias", torch.zeros(255), ValueError),
+    ],
+    "moe": [
+        ("activation", "relu", ValueError),
+        ("expert_weights", torch.zeros(6, 2), ValueError),
+        ("gate_up", torch.zeros(5, 143, 136, dtype=torch.bfloat16), ValueError),
+        ("gate_up", torch.zeros(5, 144, 136).to(torch.float8_e4m3fnuz), TypeError),
+        ("down", torch.zeros(5, 72, 136, dtype=torch.bfloat16), ValueError),
+        ("down_scale", torch.ones(5, 1, 1), ValueError),
+        ("workspace", torch.zeros(8), TypeError),
+    ],
     "lora": [*_MAPPING, *_SHRINK, *_EXPAND, ("a", torch.zeros(3, 16, 264, dtype=torch.bfloat16), ValueError)],
     "lora_shrink": [*_MAPPING, *_SHRINK, ("slices", 0, ValueError), ("slices", 3, ValueError)],
     "lora_expand": [*_MAPPING, *_EXPAND, ("hidden", torch.zeros(22, 16), ValueError)],
@@ -191,6 +247,28 @@ def test_bad_values(target, op):
     refusals.finish()
 
 
+@pytest.mark.ops("moe")
+def test_fp8_weights_need_whole_blocks_and_their_scales(target, op):
+    refusals = Refusals(target, op, MoeCase(fp8=True).arguments())
+    gate_up, down = refusals.placed["gate_up"], refusals.placed["down"]
+    refusals.expect(TypeError, "gate_up_scale is None", gate_up_scale=None)
+    refusals.expect(ValueError, "down_scale has shape", down_scale=refusals.placed["down_scale"].mT)
+    halves = {"gate_up": gate_up[:, :128], "gate_up_scale": refusals.placed["gate_up_scale"][:, :1]}
+    refusals.expect(ValueError, "down has shape .* in FP8", **halves, down=down[..., :64])
+    refusals.finish()
+
+
+@pytest.mark.ops(*FP8_OPS)
+def test_a_given_scale_and_the_format_are_checked(target, op):
+    refusals = Refusals(target, op, {**example(op), "per": "tensor", "scale": 0.5})
+    for bad in (0.0, NAN, target.put(torch.ones(2))):
+        refusals.expect(ValueError, "scale", scale=bad)
+    if op != "quantize_fp8":
+        refusals.expect(ValueError, "scale is None", scale=None)
+    refusals.expect(TypeError, "out has dtype float8_e4m3fn", dtype=torch.float8_e5m2)
+    refusals.finish()
+
+
 @pytest.mark.ops("sample")
 def test_a_warm_call_does_not_wrap_an_integer_seed(target, op):
     refusals = Refusals(target, op, {**example(op), "seed": 1, "offset": 1})
@@ -222,6 +300,9 @@ BAD_CONTENTS = {
     **dict.fromkeys(("lora", "lora_expand"), [*_BAD_MAPPING, ("slice_offsets", 2, 73), ("slice_offsets", 2, 39)]),
     "rope": _BAD_POSITIONS,
     "append_kv": _BAD_SLOTS,
+    "append_mla": _BAD_SLOTS,
+    "mla_attention": [*_BAD_BATCH, *_BAD_PAGES],
+    "moe": [("expert_ids", (2, 1), 7), ("expert_ids", (0, 0), -2), ("expert_map", 3, 5)],
     "rope_append_kv": [*_BAD_POSITIONS, *_BAD_SLOTS],
     "sample": [("temperature", 2, -1.0), ("temperature", 5, NAN), ("top_k", 1, -2), ("min_p", 0, 2.0)],
     "softmax": [("temperature", 2, -1.0)],

@@ -9,6 +9,7 @@ import torch
 import warpwave
 from warpwave.conformance.accuracy import assert_same_bits
 from warpwave.conformance.examples import ATTENTION_OPS, DTYPES, OPS, example
+from warpwave.conformance.fp8_cases import FP8_OPS
 from warpwave.conformance.harness import (
     assert_right,
     assert_same,
@@ -27,12 +28,15 @@ from warpwave.ops import dispatch
 
 pytestmark = pytest.mark.ops(*OPS)
 
+# Their kernels take 16-bit floats alone, and may sum in another order for another layout.
+TILED_OPS = (*ATTENTION_OPS, "mla_attention", "moe")
+
 
 def test_the_suite_knows_every_op():
     assert set(dispatch.OPS) - {"plan_attention"} <= set(OPS) <= set(warpwave.__all__)
 
 
-@pytest.mark.ops(*(op for op in OPS if op not in (*ATTENTION_OPS, *LORA_OPS)))
+@pytest.mark.ops(*(op for op in OPS if op not in (*TILED_OPS, *LORA_OPS)))
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_each_dtype(target, op, dtype):
     check(target, op, example(op, DTYPES[dtype]))
@@ -56,7 +60,7 @@ def test_every_tensor_may_have_any_layout(target, op, layout):
     results = run(target, op, arena.place_all(target.put_all(arguments), LAYOUTS[layout]), out)
     arena.assert_intact()
     assert all(result is given for result, given in zip(results, out, strict=False))
-    if op in ATTENTION_OPS:
+    if op in TILED_OPS:
         assert_right(op, arguments, results)
     else:
         assert_same(results, run(target, op, target.put_all(arguments)))
@@ -73,13 +77,13 @@ def test_one_unaligned_tensor_among_dense_ones(target, op):
         placed = target.put_all(arguments)
         placed[name] = Arena().place(placed[name], LAYOUTS["unaligned"])
         results = run(target, op, placed)
-        if op in ATTENTION_OPS:
+        if op in TILED_OPS:
             assert_right(op, arguments, results)
         else:
             assert_same(results, dense)
 
 
-@pytest.mark.ops("rope", "append_kv", "rope_append_kv", "sample", "verify_draft", *LORA_OPS, *ATTENTION_OPS)
+@pytest.mark.ops("rope", "append_kv", "rope_append_kv", "sample", "verify_draft", "append_mla", *LORA_OPS, *TILED_OPS)
 def test_each_index_tensor_may_be_int32_or_int64(target, op):
     arguments = example(op)
     wanted = check(target, op, arguments)
@@ -148,7 +152,7 @@ def test_calls_run_on_the_current_stream(target, op):
     assert_right(op, arguments, results)
 
 
-@pytest.mark.ops("rmsnorm", "rope_append_kv", "sample", "lora", *ATTENTION_OPS)
+@pytest.mark.ops("rmsnorm", "rope_append_kv", "sample", "lora", *TILED_OPS)
 def test_two_threads_on_two_streams_share_nothing(target, op):
     calls = [target.put_all(example(op, seed=seed)) for seed in range(2)]
 
@@ -198,7 +202,8 @@ def test_any_dlpack_tensor(target, op):
         assert_same([*out, *(placed[name] for name in written_caches(op))], wanted)
 
 
-@pytest.mark.parametrize("name", OPS, ids=[f"reference-{op}" for op in OPS])
+# NumPy has no FP8.
+@pytest.mark.parametrize("name", [op for op in OPS if op not in FP8_OPS], ids="reference-{}".format)
 def test_numpy_arrays_in_and_out(name):
     arguments = example(name, torch.float16)
     arrays = {**arguments, **{key: tensor.numpy().copy() for key, tensor in tensors(arguments).items()}}
