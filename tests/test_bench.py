@@ -17,7 +17,7 @@ from warpwave.bench import flashinfer_peers, inputs, ours, report, run, timing, 
 from warpwave.bench.ceilings import Ceilings
 from warpwave.bench.contender import with_no_plan
 from warpwave.bench.results import Results, Row, Timing
-from warpwave.bench.workloads import Attention, Host, Lora, Rows, Sampling
+from warpwave.bench.workloads import Attention, Host, Lora, Mla, Moe, Quantizer, Routing, Rows, Sampling
 from warpwave.cli import app
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
@@ -29,7 +29,16 @@ def tiny(entry):
         return replace(entry, workload=tiny(entry.workload))
     if isinstance(entry, Attention):
         requests = [(min(n, 2), min(q, 19), 19 if q == kv else 21 + kv % 29) for n, q, kv in entry.requests[:3]]
-        return replace(entry, requests=tuple(requests), head_dim=16)
+        return replace(
+            entry, requests=tuple(requests), head_dim=16, **{"latent_dim": 12} if isinstance(entry, Mla) else {}
+        )
+    if isinstance(entry, Moe):
+        experts = {"experts": entry.experts // 16, "global_experts": entry.global_experts // 16, "top_k": 3}
+        return replace(entry, **experts, tokens=min(entry.tokens, 21), hidden=256, intermediate=128)
+    if isinstance(entry, Routing):
+        return replace(entry, tokens=9)
+    if isinstance(entry, Quantizer):
+        return replace(entry, tokens=9, width=256)
     if isinstance(entry, Lora):
         return replace(entry, segments=3, tokens_each=min(entry.tokens_each, 5), adapters=2, hidden=64)
     if isinstance(entry, Rows):
@@ -67,6 +76,11 @@ def test_work_is_counted_once():
     assert workloads.named("decode-fp8").bytes_moved == 2**29 + 2**20
     assert workloads.named("prefill-8k").flops == 4 * 128 * 32 * (8192 * 8193 // 2)
     assert workloads.named("add_rmsnorm-8192").bytes_moved == 4 * 8192 * 4096 * 2
+    assert workloads.named("mla-128-heads").flops == 2 * 64 * 4096 * 128 * (576 + 512)
+    assert workloads.named("moe-qwen3-4096").bytes_moved == 128 * 3 * 2048 * 768 * 2
+    few = workloads.named("moe-deepseek-fp8-16")
+    touched = (inputs.make(replace(few, hidden=128, intermediate=128), CPU)["expert_ids"].unique() < 32).sum()
+    assert 0 < touched < 32 and few.bytes_moved == int(touched) * 3 * 7168 * 2048
     lengths = workloads.named("decode-skewed").kv_lens
     assert (len(lengths), lengths[0], lengths[-1]) == (128, 64, 16384)
 

@@ -13,8 +13,8 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from warpwave.bench.inputs import Inputs
-from warpwave.bench.workloads import Attention, Lora, Rows, Sampling, Workload
+from warpwave.bench.inputs import SCALE_BLOCK, Inputs
+from warpwave.bench.workloads import Attention, Lora, Mla, Moe, Quantizer, Routing, Rows, Sampling, Workload
 from warpwave.tensors import FP8
 
 EPS = 1e-6
@@ -43,11 +43,11 @@ def _attention_row(w: Attention, inputs: Inputs, token: int) -> torch.Tensor:
     k, v = (
         # As bytes, since torch can't index FP8 on every device.
         cache.view(torch.uint8)[pages].view(cache.dtype).flatten(0, 1)[:keys].float().double()
-        for cache in (inputs["k_cache"], inputs["v_cache"])
+        for cache in (inputs["k_cache"], inputs["k_cache" if isinstance(w, Mla) else "v_cache"])
     )
     q = inputs["q"][token].double().view(w.kv_heads, -1, w.head_dim)
     weights = (torch.einsum("hgd,khd->hgk", q, k) / math.sqrt(w.head_dim)).softmax(-1)
-    return torch.einsum("hgk,khd->hgd", weights, v)
+    return torch.einsum("hgk,khd->hgd", weights, v[..., : inputs["out"].shape[-1]])
 
 
 def _expected_rows(w: Rows, inputs: Inputs, rows: list[int]) -> dict[str, torch.Tensor]:
@@ -85,14 +85,18 @@ def _compare(name: str, result: torch.Tensor, rows: Any, expected: torch.Tensor,
     return error
 
 
+def _written(inputs: Inputs, call: Callable[[], Any]) -> torch.Tensor:
+    inputs["out"].fill_(math.nan)
+    out: torch.Tensor = call().reshape(inputs["out"].shape)
+    if not out.isfinite().all():
+        raise WrongResult("out has elements that are unwritten or not finite")
+    return out
+
+
 def _check_attention(w: Attention, inputs: Inputs, call: Callable[[], Any]) -> float:
     rows = _sampled(len(inputs["q"]))
     expected = torch.stack([_attention_row(w, inputs, token) for token in rows])
-    inputs["out"].fill_(math.nan)
-    out = call().reshape(inputs["q"].shape)
-    if not out.isfinite().all():
-        raise WrongResult("out has elements that are unwritten or not finite")
-    return _compare("out", out, rows, expected, _FP8_TOLERANCE if w.kv_dtype in FP8 else _TOLERANCE)
+    return _compare("out", _written(inputs, call), rows, expected, _FP8_TOLERANCE if w.kv_dtype in FP8 else _TOLERANCE)
 
 
 def _check_rows(w: Rows, inputs: Inputs, call: Callable[[], Any]) -> float:
@@ -147,6 +151,72 @@ def _check_lora(w: Lora, inputs: Inputs, call: Callable[[], Any]) -> float:
     return _compare("y", inputs["y"], rows, expected, _TOLERANCE)
 
 
+def _moe_row(w: Moe, inputs: Inputs, token: int) -> torch.Tensor:
+    def matrix(name: str, expert: int) -> Any:
+        weights = inputs[name][expert].float().double()
+        if not w.fp8:
+            return weights
+        scales = inputs[f"{name}_scale"][expert]
+        return weights * scales.repeat_interleave(SCALE_BLOCK, 0).repeat_interleave(SCALE_BLOCK, 1)
+
+    x = inputs["x"][token].double()
+    total = torch.zeros_like(x)
+    for expert, weight in zip(w.expert_ids[token], inputs["expert_weights"][token], strict=True):
+        if expert < w.experts:
+            gate, up = (matrix("gate_up", expert) @ x).chunk(2)
+            total += weight * (matrix("down", expert) @ (functional.silu(gate) * up))
+    return total
+
+
+def _check_moe(w: Moe, inputs: Inputs, call: Callable[[], Any]) -> float:
+    served = [token for token, chosen in enumerate(w.expert_ids) if min(chosen) < w.experts]
+    rows = [served[index] for index in _sampled(len(served))]
+    expected = torch.stack([_moe_row(w, inputs, token) for token in rows])
+    out = _written(inputs, call)
+    if int(out.any(1).sum()) != len(served):
+        raise WrongResult("the rows of out that are not zero are not those of the tokens with a local expert")
+    return _compare("out", out, rows, expected, _FP8_TOLERANCE if w.fp8 else _TOLERANCE)
+
+
+def plain_routing(w: Routing, logits: torch.Tensor, bias: torch.Tensor | None) -> tuple[torch.Tensor, torch.Tensor]:
+    """The ids and the weights, as a model's own code finds them."""
+    if bias is None:
+        weights, ids = logits.softmax(1).topk(w.top_k)
+    else:
+        scores = logits.sigmoid()
+        merits = (scores + bias).view(len(logits), w.groups, -1)
+        dropped = merits.topk(2).values.sum(2).topk(w.groups - w.top_groups, largest=False).indices
+        ids = merits.scatter(1, dropped[..., None].expand(-1, -1, merits.shape[2]), -math.inf)
+        ids = ids.flatten(1).topk(w.top_k).indices
+        weights = scores.gather(1, ids)
+    return ids, weights * (w.scale / weights.sum(1, keepdim=True))
+
+
+def _check_routing(w: Routing, inputs: Inputs, call: Callable[[], Any]) -> float:
+    def by_expert(ids: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+        return weights.new_zeros(len(ids), w.experts).scatter(1, ids.long(), weights)
+
+    rows = _sampled(w.tokens)
+    expected = by_expert(*plain_routing(w, inputs["logits"][rows].double(), inputs["bias"]))
+    inputs["expert_weights"].fill_(math.nan)
+    ids, weights = call() or (inputs["expert_ids"], inputs["expert_weights"])
+    if not ((ids >= 0) & (ids < w.experts)).all():
+        raise WrongResult("an id is that of no expert")
+    return _compare("expert_weights", by_expert(ids, weights), rows, expected, _TOLERANCE)
+
+
+def _check_quantizer(w: Quantizer, inputs: Inputs, call: Callable[[], Any]) -> float:
+    rows = _sampled(w.tokens)
+    expected = inputs["x"][rows].double()
+    if w.op != "quantize_fp8":
+        unfused = _expected_rows(Rows(w.name, w.op.removesuffix("_fp8"), w.tokens), inputs, rows)
+        expected = unfused["x" if "residual" in inputs else "out"]
+    inputs["scales"].fill_(math.nan)
+    call()
+    restored = inputs["out"].float().unflatten(1, (inputs["scales"].shape[1], -1)) * inputs["scales"][..., None]
+    return _compare("out", restored, rows, expected, _FP8_TOLERANCE)
+
+
 def check(workload: Workload, inputs: Inputs, call: Callable[[], Any]) -> float:
     """Makes the call once, and returns the worst sampled row's relative error or raises `WrongResult`.
 
@@ -154,6 +224,12 @@ def check(workload: Workload, inputs: Inputs, call: Callable[[], Any]) -> float:
     """
     if isinstance(workload, Attention):
         return _check_attention(workload, inputs, call)
+    if isinstance(workload, Moe):
+        return _check_moe(workload, inputs, call)
+    if isinstance(workload, Routing):
+        return _check_routing(workload, inputs, call)
+    if isinstance(workload, Quantizer):
+        return _check_quantizer(workload, inputs, call)
     if isinstance(workload, Lora):
         return _check_lora(workload, inputs, call)
     if isinstance(workload, Rows):

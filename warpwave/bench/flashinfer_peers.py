@@ -10,9 +10,9 @@ import torch
 
 from warpwave.bench.check import EPS
 from warpwave.bench.contender import Bind, Contender, Role, with_no_plan
-from warpwave.bench.inputs import Inputs, indptr
+from warpwave.bench.inputs import Inputs, indptr, latent_operands
 from warpwave.bench.timing import Thunk
-from warpwave.bench.workloads import Attention, Rows, Sampling, Workload
+from warpwave.bench.workloads import Attention, Mla, Rows, Sampling, Workload
 
 _WORKSPACE_BYTES = 256 << 20
 _XQA_PAGE_SIZES = (16, 32, 64, 128)
@@ -108,6 +108,33 @@ def _attention(w: Attention) -> list[Contender]:
     return [Contender(f"FlashInfer {name}", "peer", prepare) for name, prepare in found.items()]
 
 
+def _mla(w: Mla, inputs: Inputs) -> Bind:
+    mla, device = library().mla, inputs["q"].device
+    wrapper = mla.BatchMLAPagedAttentionWrapper(_workspace(inputs), backend="fa3")
+    page_indptr, pages, _ = _csr(w, inputs)
+    wrapper.plan(
+        qo_indptr=indptr(w.q_lens, device),
+        kv_indptr=page_indptr.to(device),
+        kv_indices=pages,
+        kv_len_arr=inputs["kv_lens"],
+        num_heads=w.q_heads,
+        head_dim_ckv=w.latent_dim,
+        head_dim_kpe=w.head_dim - w.latent_dim,
+        page_size=w.page_size,
+        # With one query each the mask hides nothing, so it is spared the work.
+        causal=max(w.q_lens) > 1,
+        sm_scale=w.head_dim**-0.5,
+        **_dtypes(inputs),
+    )
+    scales = {} if w.kv_dtype == "bfloat16" else {"ckv_scale": 1.0, "kpe_scale": 1.0}
+
+    def bind(x: Inputs) -> Thunk:
+        parts = tuple(latent_operands(w, x))
+        return partial(wrapper.run, query=parts[:2], kv_cache=parts[2:], out=x["out"], **scales)
+
+    return bind
+
+
 def _append(w: Rows, inputs: Inputs) -> Bind:
     """The slots as the pages of one request."""
     device = inputs["slots"].device
@@ -159,6 +186,8 @@ def _sampling(w: Sampling) -> list[Contender]:
 def contenders(workload: Workload) -> list[Contender]:
     if not is_installed():
         return []
+    if isinstance(workload, Mla):
+        return [Contender("FlashInfer fa3", "peer", partial(_mla, workload))]
     if isinstance(workload, Attention):
         return _attention(workload)
     if isinstance(workload, Sampling) and workload.top_p:

@@ -6,13 +6,26 @@ from typing import Any
 import warpwave
 from warpwave.bench.check import EPS
 from warpwave.bench.contender import Bind, Contender, with_no_plan
-from warpwave.bench.inputs import Inputs
-from warpwave.bench.workloads import Attention, Lora, Sampling, Workload
+from warpwave.bench.inputs import Inputs, latent_operands
+from warpwave.bench.workloads import Attention, Lora, Mla, Moe, Quantizer, Routing, Sampling, Workload
 from warpwave.ops.dispatch import dry_run
 
 
 def call(workload: Workload, x: Inputs) -> "partial[Any]":
     """The workload as one call of a public op. Attention makes its own plan."""
+    if isinstance(workload, Mla):
+        batch = (*latent_operands(workload, x), x["page_table"], x["kv_lens"], x["q_indptr"])
+        return partial(warpwave.mla_attention, *batch, scale=workload.head_dim**-0.5, out=x["out"])
+    if isinstance(workload, Moe):
+        return partial(warpwave.moe, **x)
+    if isinstance(workload, Routing):
+        options = {name: getattr(workload, name) for name in ("top_k", "scoring", "groups", "top_groups", "scale")}
+        routes = (x["expert_ids"], x["expert_weights"])
+        return partial(warpwave.route_experts, x["logits"], **options, renormalize=True, bias=x["bias"], out=routes)
+    if isinstance(workload, Quantizer):
+        rows = [x[name] for name in ("x", "residual", "weight") if name in x]
+        results = tuple(x[name] for name in ("out", "scales", "residual") if name in x)
+        return partial(getattr(warpwave, workload.op), *rows, per=workload.per, out=results)
     if isinstance(workload, Attention):
         operands = (x[name] for name in ("q", "k_cache", "v_cache", "page_table", "kv_lens", "q_indptr"))
         return partial(warpwave.paged_attention, *operands, out=x["out"])
@@ -61,7 +74,7 @@ def require_kernel(workload: Workload, inputs: Inputs) -> None:
 
 
 def contenders(workload: Workload, variants: bool = False) -> list[Contender]:
-    if not isinstance(workload, Attention):
+    if not isinstance(workload, Attention) or isinstance(workload, Mla):
         return [with_no_plan("warpwave", "ours", partial(call, workload))]
     found = [Contender("warpwave", "ours", partial(planned, workload))]
     if variants:

@@ -6,11 +6,12 @@ import torch
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from warpwave.bench.check import EPS
+import warpwave
+from warpwave.bench.check import EPS, plain_routing
 from warpwave.bench.contender import Contender, with_no_plan
 from warpwave.bench.inputs import Inputs
 from warpwave.bench.timing import Thunk
-from warpwave.bench.workloads import Attention, Lora, Sampling, Workload
+from warpwave.bench.workloads import Attention, Lora, Mla, Moe, Quantizer, Routing, Sampling, Workload
 
 
 def _dense_attention(w: Attention, x: Inputs) -> Thunk:
@@ -51,7 +52,50 @@ def _lora(w: Lora, x: Inputs) -> Thunk:
     return lambda: y.baddbmm_(torch.bmm(rows, a), b)
 
 
+def _grouped_moe(w: Moe, combine: str, x: Inputs) -> Thunk:
+    """Sorts the choices by expert, and runs two grouped matmuls with one fused activation between them.
+
+    It is told beforehand how many choices are local, so that it moves no others and never synchronises.
+    """
+    device, choices = x["x"].device, w.tokens * w.top_k
+    # A spare row, which no group owns, stands for every choice that is not local.
+    rows = min(len(w.local_ids) + 1, choices)
+    experts = torch.arange(w.experts, dtype=torch.int16, device=device)
+    ranks = torch.arange(choices, device=device).clamp(max=rows - 1)
+
+    def layer() -> torch.Tensor:
+        # The local experts have the lowest ids, so sorting does the map's work. Narrow keys sort fastest.
+        ids, order = x["expert_ids"].flatten().short().sort()
+        ends = torch.searchsorted(ids, experts, right=True, out_int32=True)
+        tokens, weights = order[:rows] // w.top_k, x["expert_weights"].bfloat16()
+        gate_up = torch._grouped_mm(x["x"].index_select(0, tokens), x["gate_up"].mT, offs=ends)
+        outputs = torch._grouped_mm(warpwave.silu_and_mul(gate_up), x["down"].mT, offs=ends)
+        if combine == "index_add":
+            weighted = outputs[:-1] * weights.view(-1, 1)[order[: rows - 1]]
+            return torch.zeros_like(x["x"]).index_add_(0, tokens[:-1], weighted)
+        places = torch.empty_like(order).scatter_(0, order, ranks)
+        if combine == "bmm":
+            return torch.bmm(weights[:, None], outputs.index_select(0, places).view(w.tokens, w.top_k, -1))
+        spare = rows - 1 if "expert_map" in x else None
+        bags = places.view_as(weights)
+        return functional.embedding_bag(bags, outputs, mode="sum", per_sample_weights=weights, padding_idx=spare)
+
+    return layer
+
+
+def _moe(w: Moe) -> list[Contender]:
+    # torch's grouped matmul takes no block scales on Hopper.
+    combines = () if w.fp8 else ("embedding_bag", "bmm" if w.experts == w.global_experts else "index_add")
+    return [with_no_plan(f"grouped_mm + {way}", "peer", partial(_grouped_moe, w, way)) for way in combines]
+
+
 def contenders(workload: Workload) -> list[Contender]:
+    if isinstance(workload, Mla | Quantizer):
+        return []
+    if isinstance(workload, Moe):
+        return _moe(workload)
+    if isinstance(workload, Routing):
+        return [with_no_plan("torch", "peer", lambda x: partial(plain_routing, workload, x["logits"], x["bias"]))]
     if isinstance(workload, Lora):
         return [with_no_plan("torch.bmm", "peer", partial(_lora, workload))]
     if isinstance(workload, Sampling):

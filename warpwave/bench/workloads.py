@@ -1,6 +1,7 @@
 """The shapes to time, with the bytes and the arithmetic that each can't do without."""
 
 import functools
+import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -53,6 +54,28 @@ class Attention:
     def flops(self) -> int:
         visible = sum(count * (q_len * kv_len - q_len * (q_len - 1) // 2) for count, q_len, kv_len in self.requests)
         return 4 * visible * self.q_heads * self.head_dim
+
+
+@dataclass(frozen=True)
+class Mla(Attention):
+    kv_heads: int = 1
+    head_dim: int = 576
+    page_size: int = 64
+    latent_dim: int = 512
+    """The first part of a key, which is also the value."""
+
+    @property
+    def group(self) -> str:
+        return "mla"
+
+    @property
+    def bytes_moved(self) -> int:
+        cache = sum(self.kv_lens) * self.head_dim * (1 if self.kv_dtype in FP8 else 2)
+        return cache + 2 * sum(self.q_lens) * self.q_heads * (self.head_dim + self.latent_dim)
+
+    @property
+    def flops(self) -> int:
+        return super().flops * (self.head_dim + self.latent_dim) // (2 * self.head_dim)
 
 
 @dataclass(frozen=True)
@@ -124,7 +147,79 @@ class Lora:
         return 4 * self.tokens * self.hidden * self.rank
 
 
-Workload: TypeAlias = Attention | Rows | Sampling | Lora
+@dataclass(frozen=True)
+class Moe:
+    name: str
+    tokens: int
+    fp8: bool
+    experts: int
+    """The first so many of the global experts are the local ones."""
+    global_experts: int
+    top_k: int
+    hidden: int
+    intermediate: int
+
+    group = "moe"
+
+    @functools.cached_property
+    def expert_ids(self) -> list[list[int]]:
+        """The same in every run, so that the work can be counted."""
+        draws = random.Random(0)
+        return [draws.sample(range(self.global_experts), self.top_k) for _ in range(self.tokens)]
+
+    @property
+    def local_ids(self) -> list[int]:
+        return [expert for chosen in self.expert_ids for expert in chosen if expert < self.experts]
+
+    @property
+    def bytes_moved(self) -> int:
+        """Only the weights of the experts that some token chose."""
+        return len(set(self.local_ids)) * 3 * self.hidden * self.intermediate * (1 if self.fp8 else 2)
+
+    @property
+    def flops(self) -> int:
+        return 6 * len(self.local_ids) * self.hidden * self.intermediate
+
+
+@dataclass(frozen=True)
+class Routing:
+    """Weights are renormalised, and sigmoid scores come with a bias."""
+
+    name: str
+    tokens: int
+    experts: int
+    top_k: int
+    scoring: str = "softmax"
+    groups: int = 1
+    top_groups: int = 1
+    scale: float = 1.0
+
+    group = "routing"
+    flops = 0
+
+    @property
+    def bytes_moved(self) -> int:
+        return 4 * self.tokens * (self.experts + 2 * self.top_k)
+
+
+@dataclass(frozen=True)
+class Quantizer:
+    name: str
+    op: str
+    tokens: int
+    width: int
+    per: str | int
+
+    group = "fp8"
+    flops = 0
+
+    @property
+    def bytes_moved(self) -> int:
+        wide_rows = {"add_rmsnorm_fp8": 3, "silu_and_mul_fp8": 2}.get(self.op, 1)
+        return self.tokens * self.width * (2 * wide_rows + 1)
+
+
+Workload: TypeAlias = Attention | Rows | Sampling | Lora | Moe | Routing | Quantizer
 
 
 @dataclass(frozen=True)
@@ -135,11 +230,11 @@ class Host:
     group = "host"
 
 
-def _attention(name: str, fields: dict[str, Any]) -> Attention:
+def _attention(kind: type[Attention], name: str, fields: dict[str, Any]) -> Attention:
     if spread := fields.pop("geometric", None):
         factor = (spread["longest"] / spread["shortest"]) ** (1 / (spread["count"] - 1))
         fields["requests"] = [(1, 1, round(spread["shortest"] * factor**step)) for step in range(spread["count"])]
-    return Attention(name, tuple(map(tuple, fields.pop("requests"))), **fields)
+    return kind(name, tuple(map(tuple, fields.pop("requests"))), **fields)
 
 
 @functools.cache
@@ -147,7 +242,7 @@ def catalogue() -> dict[str, Workload | Host]:
     """Everything in workloads.yaml, by name."""
     listed = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8"))
     rows, sampling = listed["rows"], listed["sampling"]
-    workloads: list[Workload] = [_attention(name, fields) for name, fields in listed["attention"].items()]
+    workloads: list[Workload] = [_attention(Attention, name, fields) for name, fields in listed["attention"].items()]
     workloads += [Rows(f"{op}-{n}", op, n, **rows["sizes"]) for n in rows["tokens"] for op in rows["ops"]]
     workloads += [
         Sampling(f"sample-{mode}-{batch}", batch, temperature, sampling["vocabulary"])
@@ -161,6 +256,20 @@ def catalogue() -> dict[str, Workload | Host]:
         for batch in sampling["batches"]
     ]
     workloads += [Lora(name, **fields) for name, fields in listed["lora"].items()]
+    workloads += [_attention(Mla, name, fields) for name, fields in listed["mla"].items()]
+    workloads += [
+        Moe(f"moe-{model}{'-fp8' if weights == 'fp8' else ''}-{n}", n, weights == "fp8", **fields["sizes"])
+        for model, fields in listed["moe"].items()
+        for weights, counts in fields["tokens"].items()
+        for n in counts
+    ]
+    routing, fp8 = listed["routing"], listed["fp8"]
+    workloads += [
+        Routing(f"route-{model}-{n}", n, **fields)
+        for model, fields in routing["models"].items()
+        for n in routing["tokens"]
+    ]
+    workloads += [Quantizer(f"{op}-{n}", op, n, **fields) for n in fp8["tokens"] for op, fields in fp8["ops"].items()]
     by_name = {workload.name: workload for workload in workloads}
     return {**by_name, **{name: Host(name, by_name[source]) for name, source in listed["host"].items()}}
 

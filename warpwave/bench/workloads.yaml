@@ -44,6 +44,40 @@ lora:
   lora-shared: {segments: 4, tokens_each: 32, adapters: 4, rank: 64}
   lora-prefill: {segments: 8, tokens_each: 1024, adapters: 8, rank: 64}
 
+# Latent attention: a cache of 512 + 64 in one buffer, in pages of 64 tokens.
+mla:
+  mla-16-heads: {requests: [[64, 1, 4096]], q_heads: 16}
+  mla-128-heads: {requests: [[64, 1, 4096]], q_heads: 128}
+  mla-fp8: {requests: [[64, 1, 4096]], q_heads: 16, kv_dtype: float8_e4m3fn}
+  mla-verify-4: {requests: [[64, 4, 4096]], q_heads: 16}
+
+# The experts of one layer, named moe-MODEL-TOKENS, or moe-MODEL-fp8-TOKENS. Each token draws its experts evenly.
+moe:
+  # Qwen3-30B-A3B.
+  qwen3:
+    sizes: {experts: 128, global_experts: 128, top_k: 8, hidden: 2048, intermediate: 768}
+    tokens: {bf16: [16, 64, 4096], fp8: [4096]}
+  # DeepSeek-V3, on one of eight expert-parallel ranks.
+  deepseek:
+    sizes: {experts: 32, global_experts: 256, top_k: 8, hidden: 7168, intermediate: 2048}
+    tokens: {bf16: [4096], fp8: [16, 64, 4096]}
+
+# Each router on float32 logits, named route-MODEL-TOKENS.
+routing:
+  tokens: [16, 4096]
+  models:
+    qwen3: {experts: 128, top_k: 8}
+    deepseek: {experts: 256, top_k: 8, scoring: sigmoid, groups: 8, top_groups: 4, scale: 2.5}
+
+# Each quantiser at each number of tokens, named OP-TOKENS. `width` is that of the result.
+fp8:
+  tokens: [16, 8192]
+  ops:
+    quantize_fp8: {width: 7168, per: 128}
+    rmsnorm_fp8: {width: 7168, per: 128}
+    add_rmsnorm_fp8: {width: 4096, per: token}
+    silu_and_mul_fp8: {width: 14336, per: token}
+
 # What an eager call costs the host, on the inputs of a workload above.
 host:
   host-rmsnorm: rmsnorm-16

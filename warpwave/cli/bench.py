@@ -29,7 +29,7 @@ def bench(
         list[str] | None,
         typer.Argument(
             help="Workloads by name or glob, such as 'decode-*', or groups: decode, prefill, mixed, rows, "
-            "sampling, lora, host. All by default.",
+            "sampling, lora, mla, moe, routing, fp8, host. All by default.",
             show_default=False,
         ),
     ] = None,
