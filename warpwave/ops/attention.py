@@ -24,16 +24,16 @@ _RAGGED = Op(
 
 
 def attention_outputs(
-    op: Op, q: Tensor, v_name: str, v: Tensor, out: object, return_lse: bool
+    op: Op, q: Tensor, v_name: str, v: Tensor, out: object, return_lse: bool, q_name: str = "q"
 ) -> tuple[Tensor, Tensor]:
     """The output and the log-sum-exp (None unless asked for), from `out` or newly allocated."""
     if not isinstance(return_lse, bool):
         raise TypeError(f"{op.name}: return_lse is a {type(return_lse).__name__}; expected True or False")
     output, lse = op.pair(out) if return_lse else (out, None)
     if output is None:
-        output = op.allocate("q", q, (*op.shape("q", q, 3)[:2], *op.shape(v_name, v)[-1:]))
+        output = op.allocate(q_name, q, (*op.shape(q_name, q, 3)[:2], *op.shape(v_name, v)[-1:]))
     if lse is None and return_lse:
-        lse = op.allocate("q", q, op.shape("q", q, 3)[:2], "float32")
+        lse = op.allocate(q_name, q, op.shape(q_name, q, 3)[:2], "float32")
     return output, lse
 
 

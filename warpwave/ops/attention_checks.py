@@ -19,7 +19,7 @@ def _check_visibility(checks: Checks) -> None:
         checks.fail("window_right", f"is {checks['window_right']} with causal=True", "None or 0, or causal=False")
 
 
-def _check_batch(checks: Checks, tokens: int) -> None:
+def check_batch(checks: Checks, tokens: int) -> None:
     requests = checks.tensor("kv_lens", INDICES, ("requests",)).shape[0]
     if checks.given("q_indptr"):
         checks.tensor("q_indptr", INDICES, (requests + 1,))
@@ -64,7 +64,7 @@ def _check_operands(checks: Checks, k_name: str, v_name: str, leading: tuple[str
 
 def validate_paged(checks: Checks) -> None:
     q = _check_operands(checks, "k_cache", "v_cache", ("pages", "page_size"))
-    _check_batch(checks, q.shape[0])
+    check_batch(checks, q.shape[0])
 
 
 def validate_ragged(checks: Checks) -> None:
@@ -76,7 +76,7 @@ def validate_ragged(checks: Checks) -> None:
 
 
 def validate_plan(checks: Checks) -> None:
-    _check_batch(checks, checks.integer("tokens", 0))
+    check_batch(checks, checks.integer("tokens", 0))
     checks.integer("page_size", 1)
     if checks.integer("q_heads", 1) % checks.integer("kv_heads", 1):
         checks.fail("q_heads", f"is {checks['q_heads']}", f"a multiple of kv_heads, {checks['kv_heads']}")

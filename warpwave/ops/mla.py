@@ -29,7 +29,7 @@ def _validate_attention(checks: Checks) -> None:
     q_rope = checks.tensor("q_rope", (q_latent.dtype,), (tokens, heads, "rope_dim"))
     checks.head_dims = (latent_dim, q_rope.shape[-1])
     _check_caches(checks, q_latent, q_rope)
-    attention_checks._check_batch(checks, tokens)
+    attention_checks.check_batch(checks, tokens)
     checks.number("scale", above=0.0)
     checks.flag("causal")
     if checks.flag("batch_invariant"):
@@ -106,9 +106,7 @@ def mla_attention(
         scale: multiplies the scores. It has no default, as it follows from the head size before absorption.
         kv_scale: what both FP8 caches are multiplied by: a number, or a float32 tensor with one element.
     """
-    if out is None or return_lse is not False:
-        _ATTENTION.shape("q_latent", q_latent, 3)
-    output, lse = attention_outputs(_ATTENTION, q_latent, "q_latent", q_latent, out, return_lse)
+    output, lse = attention_outputs(_ATTENTION, q_latent, "q_latent", q_latent, out, return_lse, "q_latent")
     _ATTENTION.run(
         q_latent, q_rope, latent_cache, rope_cache, page_table, kv_lens, q_indptr, page_indptr,
         scale, causal, batch_invariant, kv_scale, workspace, output, lse, backend,

@@ -107,23 +107,23 @@ def _attend_requests(
             lse[rows] = torch.where(is_own, result_lse, lse[rows])
 
 
-def _take(stored: Tensor, *index: Tensor) -> Tensor:
+def take(stored: Tensor, *index: Tensor) -> Tensor:
     # torch can't index FP8 on every device.
     return stored.view(torch.uint8)[index].view(stored.dtype) if stored.element_size() == 1 else stored[index]
 
 
-def paged_attention(
+def attend_pages(
     q: Tensor,
-    k_cache: Tensor,
-    v_cache: Tensor,
+    pages: int,
+    page_size: int,
+    read: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]],
     page_table: Tensor,
     kv_lens: Tensor,
     q_indptr: Tensor | None,
     page_indptr: Tensor | None,
-    schedule: Tensor | None,
     **options: Any,
 ) -> None:
-    pages, page_size = k_cache.shape[:2]
+    """`read` gives the keys and the values at some pages and rows."""
     entries, width = page_table.flatten().long(), page_table.shape[-1]
     if page_indptr is None:
         page_indptr = torch.arange(len(kv_lens) + 1, device=q.device) * width
@@ -131,10 +131,15 @@ def paged_attention(
 
     def gather(request: int, keys: Tensor) -> tuple[Tensor, Tensor]:
         page = entries[(starts[request] + keys // page_size).clamp(max=len(entries) - 1)].clamp(0, pages - 1)
-        return _take(k_cache, page, keys % page_size), _take(v_cache, page, keys % page_size)
+        return read(page, keys % page_size)
 
     kv_lens = kv_lens.long().clamp(min=0).minimum(counts * page_size)
     _attend_requests(q, q_indptr, kv_lens, width * page_size if pages else 0, gather, **options)
+
+
+def paged_attention(q: Tensor, k_cache: Tensor, v_cache: Tensor, schedule: Tensor | None, **options: Any) -> None:
+    pages, page_size = k_cache.shape[:2]
+    attend_pages(q, pages, page_size, lambda *place: (take(k_cache, *place), take(v_cache, *place)), **options)
 
 
 def ragged_attention(q: Tensor, k: Tensor, v: Tensor, q_indptr: Tensor, kv_indptr: Tensor, **options: Any) -> None:
@@ -142,7 +147,7 @@ def ragged_attention(q: Tensor, k: Tensor, v: Tensor, q_indptr: Tensor, kv_indpt
 
     def gather(request: int, keys: Tensor) -> tuple[Tensor, Tensor]:
         rows = (starts[request] + keys).clamp(max=len(k) - 1)
-        return _take(k, rows), _take(v, rows)
+        return take(k, rows), take(v, rows)
 
     _attend_requests(q, q_indptr, kv_lens, len(k), gather, **options)
 
