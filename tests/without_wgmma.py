@@ -1,5 +1,5 @@
-"""A pytest plug-in that makes Hopper run the attention kernels of the other NVIDIA GPUs."""
+"""A pytest plug-in that makes Hopper run the kernels of the other NVIDIA GPUs."""
 
-from warpwave.backends.cuda import attention
+from warpwave.backends.cuda import hopper
 
-attention.USE_WGMMA = False
+hopper.USE_WGMMA = False

@@ -1,8 +1,8 @@
-// The online softmax of a warp's 16 rows, in the register layout of mma.sync and wgmma: lane 4g + t
-// holds rows g and g + 8, and of every eight keys, 2t and 2t + 1.
+// The softmax of a warp's 16 rows of attention: what each row sees, and what is done to its scores.
 #pragma once
 
 #include "kernels_cuda/attention/problem.h"
+#include "kernels_cuda/primitives/online_softmax.h"
 
 /// What the tensor cores multiply. FP8 widens to float16 in one instruction, so q goes there too.
 template <bool kHalf>
@@ -30,23 +30,15 @@ struct WarpWork {
   }
 };
 
-template <typename Combine>
-WARPWAVE_DEVICE float across_row(float value, Combine combine) {
-  value = combine(value, __shfl_xor_sync(~0u, value, 1));
-  return combine(value, __shfl_xor_sync(~0u, value, 2));
-}
-
-class Softmax {
+class Softmax : public OnlineSoftmax<Operand, kHalves> {
  public:
-  WARPWAVE_DEVICE Softmax(const Params& p, const WarpWork& work) {
-    to_log2_ = kScalesEachScore ? kLog2E : p.scale * kLog2E;
+  WARPWAVE_DEVICE Softmax(const Params& p, const WarpWork& work)
+      : OnlineSoftmax(kScalesEachScore ? kLog2E : p.scale * kLog2E) {
 #pragma unroll
     for (int r = 0; r < 2; ++r) {
       const int query = work.row(r) / kGroup;
       const KeyRange seen = visible_keys(work.q_len, work.kv_len, query, query, window_of(p));
       seen_[r] = {kWindow ? seen.begin : 0, smaller(seen.end, work.keys.end)};
-      top_[r] = -infinity();
-      sum_[r] = 0.0f;
       scale_[r] = kFp8 ? p.scale * p.k_scale[work.kv_head] : p.scale;
       position_[r] = work.kv_len - work.q_len + query;
       if constexpr (kAlibi) slope_[r] = to_float(*p.alibi_slopes.at(place_row(0, work.kv_head, work.row(r)).head));
@@ -69,77 +61,11 @@ class Softmax {
     const bool is_cut = (kWindow && first_key < seen_[kHalves - 1].begin) ||
                         first_key + 8 * kTiles > smaller(seen_[0].end, seen_[kHalves - 1].end);
     if (kMask || __any_sync(~0u, is_cut)) hide(p, scores, first_key);
-
-    float base[2] = {};
-#pragma unroll
-    for (int r = 0; r < kHalves; ++r) {
-      float tops[2] = {scores[0][2 * r], scores[0][2 * r + 1]};
-#pragma unroll
-      for (int i = 2; i < 2 * kTiles; ++i) tops[i % 2] = fmaxf(tops[i % 2], scores[i / 2][2 * r + i % 2]);
-      const float top = across_row(fmaxf(tops[0], tops[1]), [](float a, float b) { return fmaxf(a, b); });
-      const bool moves = (top - top_[r]) * to_log2_ > kSlack;
-      shrink_[r] = moves ? fast_exp2((top_[r] - top) * to_log2_) : 1.0f;
-      if (moves) top_[r] = top;
-      base[r] = top_[r] == -infinity() ? 0.0f : top_[r];
-    }
-    // The fused multiply-add below rounds base * to_log2_ first, which only huge scores would notice.
-    if (__builtin_expect(__any_sync(~0u, fmaxf(fabsf(base[0]), fabsf(base[1])) * to_log2_ > kHuge), 0)) {
-#pragma unroll
-      for (int r = 0; r < kHalves; ++r) {
-        const float removed = fabsf(base[r]) * to_log2_ > kHuge ? base[r] : 0.0f;
-#pragma unroll
-        for (int i = 0; i < 2 * kTiles; ++i) scores[i / 2][2 * r + i % 2] -= removed;
-        base[r] -= removed;
-      }
-    }
-#pragma unroll
-    for (int r = 0; r < kHalves; ++r) {
-      const float shift = multiply_add(-base[r], to_log2_, kLift);
-      float sums[2] = {__fmul_rn(sum_[r], shrink_[r]), 0.0f};
-#pragma unroll
-      for (int i = 0; i < 2 * kTiles; ++i) {
-        float& score = scores[i / 2][2 * r + i % 2];
-        score = fast_exp2(multiply_add(score, to_log2_, shift));
-        sums[i % 2] += score;
-      }
-      sum_[r] = sums[0] + sums[1];
-    }
-  }
-
-  WARPWAVE_DEVICE bool must_rescale() const {
-    return __any_sync(~0u, shrink_[0] != 1.0f || shrink_[kHalves - 1] != 1.0f);
-  }
-
-  /// Brings the output so far to the scale of the latest weights.
-  template <int kTiles>
-  WARPWAVE_DEVICE void rescale(float (&output)[kTiles][4]) const {
-#pragma unroll
-    for (int i = 0; i < 4 * kTiles; ++i) {
-      if (i % 4 / 2 < kHalves) output[i / 4][i % 4] *= shrink_[i % 4 / 2];
-    }
-  }
-
-  /// What a row's output is multiplied by, and its base-2 log-sum-exp.
-  struct Total {
-    float factor, lse;
-  };
-
-  WARPWAVE_DEVICE Total total(int half) const {
-    const float sum = across_row(sum_[half], [](float a, float b) { return a + b; });
-    if (sum == 0.0f) return {0.0f, -infinity()};
-    return {fast_reciprocal(sum), multiply_add(top_[half], to_log2_, fast_log2(sum * (1.0f / (1 << int(kLift)))))};
+    OnlineSoftmax::weigh(scores);
   }
 
  private:
   static constexpr bool kScalesEachScore = kFp8 || kSoftCap || kAlibi;
-  // Weights are relative to a top score that moves only when it is passed by this power of two. So
-  // after the first keys, the output is hardly ever rescaled.
-  static constexpr float kSlack = 5.0f;
-  // Weights are lifted by this power of two, clear of float16's subnormals.
-  static constexpr float kLift = kSameType<Operand, float16> ? 10.0f : 0.0f;
-  static constexpr float kHuge = 256.0f;
-
-  WARPWAVE_DEVICE static int key_offset(int i) { return i / 4 * 8 + i % 2; }
 
   template <int kTiles>
   WARPWAVE_DEVICE void transform(const Params& p, float (&scores)[kTiles][4], int first_key) const {
@@ -179,7 +105,7 @@ class Softmax {
   }
 
   KeyRange seen_[2];
-  float to_log2_, top_[2], sum_[2], shrink_[2], scale_[2], slope_[2];
+  float scale_[2], slope_[2];
   int position_[2];
   const uint8* mask_[2];
 };

@@ -8,8 +8,9 @@
 // Constants: those of problem.h, kKeys (per stage), kStages, kTma, kQueryInRegisters.
 #define WARPWAVE_TAKES_TENSOR_MAPS
 #include "kernels_cuda/attention/tile_items.h"
-#include "kernels_cuda/primitives/hopper.h"
 #include "kernels_cuda/primitives/mma.h"
+#include "kernels_cuda/primitives/ring.h"
+#include "kernels_cuda/primitives/wgmma.h"
 
 using QueryTile = SharedTile<kTileRows, kHeadSteps * 32>;
 using Keys = KeyTile<kKeys>;
@@ -28,36 +29,6 @@ struct Shared {
 static_assert(sizeof(Shared) <= QueryTile::kBytes + kStages * (Keys::kBytes + Values::kBytes) + 512);
 
 WARPWAVE_DEVICE Shared& shared() { return *reinterpret_cast<Shared*>(dynamic_shared); }
-
-/// A ring of `kSlots` tiles, each with a barrier for "full" and one for "free". Both sides step through it alike.
-template <typename Tile, int kSlots>
-struct Ring {
-  uint32 tiles, barriers;
-  int slot = 0, parity = 0;
-
-  WARPWAVE_DEVICE Ring(const void* tiles, const void* barriers)
-      : tiles(shared_address(tiles)), barriers(shared_address(barriers)) {}
-
-  WARPWAVE_DEVICE Tile tile() const { return {tiles + slot * Tile::kBytes}; }
-  WARPWAVE_DEVICE Barrier full() const { return {barriers + slot * 16}; }
-  WARPWAVE_DEVICE Barrier free() const { return {barriers + slot * 16 + 8}; }
-  WARPWAVE_DEVICE void wait_until_full() const { full().wait(parity); }
-  WARPWAVE_DEVICE void wait_until_free() const { free().wait(parity ^ 1); }
-
-  WARPWAVE_DEVICE void advance() {
-    if (++slot == kSlots) slot = 0, parity ^= 1;
-  }
-
-  /// Each computing warp calls this when it has read the tile.
-  WARPWAVE_DEVICE void release() {
-    if (lane_index() == 0) free().arrive();
-    advance();
-  }
-
-  WARPWAVE_DEVICE void init(int fillers) {
-    for (; parity == 0; advance()) full().init(fillers), free().init(kComputeWarps);
-  }
-};
 
 struct Rings {
   Ring<QueryTile, 1> query{shared().query, shared().query_barriers};
@@ -307,9 +278,9 @@ WARPWAVE_KERNEL(tile_wgmma, 3 * kGroupThreads, 1) {
   }
   if (threadIdx.x == 0) {
     Rings rings;
-    rings.query.init(kGroupThreads + 1);
-    rings.keys.init(kGroupThreads);
-    rings.values.init(kGroupThreads);
+    rings.query.init(kGroupThreads + 1, kComputeWarps);
+    rings.keys.init(kGroupThreads, kComputeWarps);
+    rings.values.init(kGroupThreads, kComputeWarps);
     fence_async_proxy();
   }
   __syncthreads();

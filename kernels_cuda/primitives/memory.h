@@ -27,20 +27,29 @@ struct SharedTile {
   }
 };
 
-/// Starts copying 16 bytes past the L1 cache. If not `is_live`, it reads nothing and writes zeros. Data
-/// that is read once leaves the L2 cache ahead of anything else.
+/// Data that is read once leaves the L2 cache ahead of anything else.
+WARPWAVE_DEVICE uint64 cache_policy(bool is_read_once) {
+  uint64 once, normal;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(once));
+  asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
+  return is_read_once ? once : normal;
+}
+
+/// Starts copying 16 bytes past the L1 cache. If not `is_live`, it reads nothing and writes zeros.
 template <bool kReadOnce>
 WARPWAVE_DEVICE void copy_chunk_async(uint32 to, const void* from, bool is_live) {
   if constexpr (kReadOnce) {
-    uint64 policy;
-    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
     asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;" ::"r"(to), "l"(from),
-                 "r"(is_live ? 16 : 0), "l"(policy)
+                 "r"(is_live ? 16 : 0), "l"(cache_policy(true))
                  : "memory");
   } else {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(is_live ? 16 : 0)
                  : "memory");
   }
+}
+
+WARPWAVE_DEVICE void copy_word_async(uint32 to, const void* from) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(from) : "memory");
 }
 
 WARPWAVE_DEVICE void prefetch_line(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }

@@ -4,6 +4,7 @@ from warpwave.backends.attention_call import Batch, window_fields
 from warpwave.backends.cuda import attention_tiles as tiles
 from warpwave.backends.cuda.attention_plan import WARP_ROWS, plan_launch, schedule_bytes
 from warpwave.backends.cuda.attention_scratch import Scratch, most_split_tile_blocks
+from warpwave.backends.cuda.hopper import has_wgmma
 from warpwave.backends.sizes import ceil_div
 from warpwave.call import Call
 from warpwave.jit import params
@@ -12,8 +13,6 @@ from warpwave.tensors import TensorInfo
 
 # The time that a multiprocessor takes to stream a strip, against 128 keys of a tile.
 _STRIP_COST = 0.07
-USE_WGMMA = True
-"""Tests clear this to run the kernels of the other GPUs on Hopper."""
 
 
 def _constants(call: Call, batch: Batch, k: TensorInfo, v: TensorInfo) -> dict[str, int | str]:
@@ -71,7 +70,7 @@ def attention(call: Call) -> Recipe:
     # The shapes rule out a kernel at times; otherwise it is launched, and may find nothing to do.
     most_rows = batch.group * (batch.tokens if call["q_indptr"] else 1)
     tile = stream = None
-    on_wgmma = USE_WGMMA and device.sm == 90 and k.itemsize == 2 and constants["kDenseQ"] and constants["kDenseKv"]
+    on_wgmma = has_wgmma(device) and k.itemsize == 2 and constants["kDenseQ"] and constants["kDenseKv"]
     if batch.requests and (is_invariant or most_rows > WARP_ROWS):
         tile = tiles.wgmma_tile_kernel(call, k, v) if on_wgmma else tiles.mma_tile_kernel(k, v)
     if batch.requests and not is_invariant and batch.group <= WARP_ROWS:
@@ -112,7 +111,7 @@ def attention(call: Call) -> Recipe:
         maps = {}
         if "kTma" in kernel.constants:
             for name, cache in (("k_map", k), ("v_map", v)):
-                maps[name] = params.tensor_map(cache if kernel.constants["kTma"] else None, tiles.tma_dims(cache) or ())
+                maps[name] = params.tensor_map(cache if kernel.constants["kTma"] else None, tiles.tma_dims(cache))
         return Launch(
             kernel.source,
             {**constants, **kernel.constants},

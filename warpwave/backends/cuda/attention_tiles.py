@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from warpwave.backends.cuda import hopper
 from warpwave.backends.cuda.attention_plan import STRIP_KEYS, TILE_ROWS, WARP_ROWS
 from warpwave.backends.sizes import round_up
 from warpwave.call import Call
@@ -74,17 +75,14 @@ def mma_tile_kernel(k: TensorInfo, v: TensorInfo) -> Kernel:
     return Kernel("kernels_cuda/attention/tile_mma.cu", {"kKeys": keys, "kStages": stages}, 256, shared_bytes)
 
 
-def tma_dims(cache: TensorInfo) -> list[tuple[int, int, int]] | None:
-    """The tensor map whose box is one panel of a strip, or None if TMA can't read such a box."""
+def tma_dims(cache: TensorInfo) -> list[tuple[int, int, int]]:
+    """The tensor map whose box is one panel of a strip; empty if TMA can't read such a box."""
     shape, strides = ((1, *cache.shape), (0, *cache.strides)) if cache.ndim == 3 else (cache.shape, cache.strides)
-    (pages, page_size, heads, width), (page_step, key_step, head_step, _) = shape, strides
-    if (cache.ndim == 4 and page_size % STRIP_KEYS) or page_size < STRIP_KEYS or not pages:
-        return None
-    outer = [(page_size, key_step, STRIP_KEYS), (heads, head_step, 1), (pages, page_step, 1)]
-    outer = [(size, step if size > 1 else width, box) for size, step, box in outer]
-    if not all(0 < step * cache.itemsize < 2**40 for _, step, _ in outer):
-        return None
-    return [(width, 1, _PANEL_BYTES // cache.itemsize), *outer]
+    (pages, page_size, heads, _), (page_step, key_step, head_step, _) = shape, strides
+    if (cache.ndim == 4 and page_size % STRIP_KEYS) or page_size < STRIP_KEYS:
+        return []
+    outer = (page_size, key_step, STRIP_KEYS), (heads, head_step, 1), (pages, page_step, 1)
+    return hopper.tma_dims(cache, _PANEL_BYTES // cache.itemsize, *outer)
 
 
 def wgmma_tile_kernel(call: Call, k: TensorInfo, v: TensorInfo) -> Kernel:

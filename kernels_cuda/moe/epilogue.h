@@ -1,0 +1,87 @@
+// Writing an item of experts_wgmma.cu. Its sums have a token in each column, so each warp transposes its own.
+#pragma once
+
+#include "kernels_cuda/primitives/hopper.h"
+#include "portable/moe/problem.h"
+#include "portable/primitives/activation.h"
+#include "portable/primitives/fp8_scales.h"
+#include "portable/primitives/reduce.h"
+
+constexpr int kComputeWarps = 8;
+/// A piece is four 8 x 8 matrices: this many chunks of eight output columns, by as many rows as that leaves.
+constexpr int kChunks = kTileColumns / kComputeWarps / 8, kPieceRows = 32 / kChunks, kPieces = kTileRows / kPieceRows;
+
+using Sums = float[2][kTileRows / 8][4];
+using Chunk = Vector<T, 8>;
+
+struct alignas(128) EpilogueSpace {
+  uint8 pieces[kComputeWarps][2][512];
+  float largest[kTileRows][kComputeWarps];
+};
+
+/// Lane `kChunks * r + c` gets chunk `c` of the piece's row `r`.
+WARPWAVE_DEVICE Chunk transpose_piece(const Sums& sums, int piece, EpilogueSpace& space, int warp) {
+  uint32 words[4];
+#pragma unroll
+  for (int matrix = 0; matrix < 4; ++matrix) {
+    const auto value = [&](int token) {
+      if constexpr (kGated) {
+        const int j = 2 * piece + matrix / 2, i = matrix % 2 * 2 + token;
+        return activate<kActivation>(sums[0][j][i]) * sums[1][j][i];
+      } else {
+        return sums[matrix % 2][piece][matrix / 2 * 2 + token];
+      }
+    };
+    words[matrix] = pack_pair<T>(value(0), value(1));
+  }
+  // Rotating a matrix's rows by its chunk keeps both the store and the load free of bank conflicts.
+  const auto address = [&](uint32 matrix, uint32 row) {
+    return shared_address(space.pieces[warp][piece % 2]) + 128 * matrix +
+           (row + matrix % kChunks * 8 / kChunks) % 8 * 16;
+  };
+  const uint32 lane = lane_index(), row = lane / kChunks;
+  store_matrices<true>(address(lane / 8, lane % 8), words);
+  __syncwarp();
+  load_chunk(words, address(row / 8 * kChunks + lane % kChunks, row % 8));
+  return bit_cast<Chunk>(Words<T, 8>{{words[0], words[1], words[2], words[3]}});
+}
+
+template <typename Written = Out>
+WARPWAVE_DEVICE void write_item(const Params& p, const Item& item, const Sums& sums, EpilogueSpace& space, int warp) {
+  const int lane_row = lane_index() / kChunks,
+            column = item.first_column + (warp * kChunks + lane_index() % kChunks) * 8;
+  const auto store = [&](int row, const Vector<Written, 8>& vector) {
+    if (row < item.rows) store_vector<true>(p.out.at(item.first_row + row), 1, column, p.width, vector);
+  };
+  __syncwarp();
+  if constexpr (sizeof(Written) == 2) {
+#pragma unroll
+    for (int piece = 0; piece < kPieces; ++piece) {
+      if (piece * kPieceRows >= item.rows) break;
+      store(piece * kPieceRows + lane_row, transpose_piece(sums, piece, space, warp));
+    }
+  } else {
+    // An item's columns are one group of the next product's FP8 inputs, so all the warps share each row's scale.
+    static_assert(sizeof(Written) == 2 || kTileColumns == kScaleBlock);
+    Chunk chunks[kPieces];
+    named_barrier_wait(1, 32 * kComputeWarps);
+#pragma unroll
+    for (int piece = 0; piece < kPieces; ++piece) {
+      if (piece * kPieceRows >= item.rows) break;
+      chunks[piece] = transpose_piece(sums, piece, space, warp);
+      space.largest[piece * kPieceRows + lane_row][warp] = team_largest<kChunks>(largest_magnitude(chunks[piece]));
+    }
+    named_barrier_wait(1, 32 * kComputeWarps);
+#pragma unroll
+    for (int piece = 0; piece < kPieces; ++piece) {
+      if (piece * kPieceRows >= item.rows) break;
+      const int row = piece * kPieceRows + lane_row;
+      const auto of_warps = *reinterpret_cast<const Vector<float, kComputeWarps>*>(space.largest[row]);
+      const float scale = fp8_scale<Written>(largest_magnitude(of_warps));
+      store(row, quantize<Written>(chunks[piece], scale));
+      if (column == item.first_column && row < item.rows) {
+        *p.out_scales.at(item.first_row + row, column / kScaleBlock) = scale;
+      }
+    }
+  }
+}

@@ -1,0 +1,97 @@
+// The online softmax of a warp's 16 rows, in the register layout of mma.sync and wgmma: lane 4g + t
+// holds rows g and g + 8, and of every eight keys, 2t and 2t + 1.
+#pragma once
+
+#include "portable/primitives/numbers.h"
+
+template <typename Combine>
+WARPWAVE_DEVICE float across_row(float value, Combine combine) {
+  value = combine(value, __shfl_xor_sync(~0u, value, 1));
+  return combine(value, __shfl_xor_sync(~0u, value, 2));
+}
+
+/// How far a lane's score number `i` lies from its first, in keys.
+WARPWAVE_DEVICE int key_offset(int i) { return i / 4 * 8 + i % 2; }
+
+/// The weights will be rounded to `Operand`. With `kHalves` of 1, only the upper eight rows are used.
+template <typename Operand, int kHalves>
+class OnlineSoftmax {
+ public:
+  /// A score times `to_log2` is the base-2 logarithm of its weight.
+  WARPWAVE_DEVICE explicit OnlineSoftmax(float to_log2) : to_log2_(to_log2) {}
+
+  /// Turns scores into weights. Then rescale(), if must_rescale().
+  template <int kTiles>
+  WARPWAVE_DEVICE void weigh(float (&scores)[kTiles][4]) {
+    float base[2] = {};
+#pragma unroll
+    for (int r = 0; r < kHalves; ++r) {
+      float tops[2] = {scores[0][2 * r], scores[0][2 * r + 1]};
+#pragma unroll
+      for (int i = 2; i < 2 * kTiles; ++i) tops[i % 2] = fmaxf(tops[i % 2], scores[i / 2][2 * r + i % 2]);
+      const float top = across_row(fmaxf(tops[0], tops[1]), [](float a, float b) { return fmaxf(a, b); });
+      const bool moves = (top - top_[r]) * to_log2_ > kSlack;
+      shrink_[r] = moves ? fast_exp2((top_[r] - top) * to_log2_) : 1.0f;
+      if (moves) top_[r] = top;
+      base[r] = top_[r] == -infinity() ? 0.0f : top_[r];
+    }
+    // The fused multiply-add below rounds base * to_log2_ first, which only huge scores would notice.
+    if (__builtin_expect(__any_sync(~0u, fmaxf(fabsf(base[0]), fabsf(base[1])) * to_log2_ > kHuge), 0)) {
+#pragma unroll
+      for (int r = 0; r < kHalves; ++r) {
+        const float removed = fabsf(base[r]) * to_log2_ > kHuge ? base[r] : 0.0f;
+#pragma unroll
+        for (int i = 0; i < 2 * kTiles; ++i) scores[i / 2][2 * r + i % 2] -= removed;
+        base[r] -= removed;
+      }
+    }
+#pragma unroll
+    for (int r = 0; r < kHalves; ++r) {
+      const float shift = multiply_add(-base[r], to_log2_, kLift);
+      float sums[2] = {__fmul_rn(sum_[r], shrink_[r]), 0.0f};
+#pragma unroll
+      for (int i = 0; i < 2 * kTiles; ++i) {
+        float& score = scores[i / 2][2 * r + i % 2];
+        score = fast_exp2(multiply_add(score, to_log2_, shift));
+        sums[i % 2] += score;
+      }
+      sum_[r] = sums[0] + sums[1];
+    }
+  }
+
+  WARPWAVE_DEVICE bool must_rescale() const {
+    return __any_sync(~0u, shrink_[0] != 1.0f || shrink_[kHalves - 1] != 1.0f);
+  }
+
+  WARPWAVE_DEVICE float shrink(int half) const { return shrink_[half]; }
+
+  /// Brings the output so far to the scale of the latest weights.
+  template <int kTiles>
+  WARPWAVE_DEVICE void rescale(float (&output)[kTiles][4]) const {
+#pragma unroll
+    for (int i = 0; i < 4 * kTiles; ++i) {
+      if (i % 4 / 2 < kHalves) output[i / 4][i % 4] *= shrink_[i % 4 / 2];
+    }
+  }
+
+  /// What a row's output is multiplied by, and its base-2 log-sum-exp.
+  struct Total {
+    float factor, lse;
+  };
+
+  WARPWAVE_DEVICE Total total(int half) const {
+    const float sum = across_row(sum_[half], [](float a, float b) { return a + b; });
+    if (sum == 0.0f) return {0.0f, -infinity()};
+    return {fast_reciprocal(sum), multiply_add(top_[half], to_log2_, fast_log2(sum * (1.0f / (1 << int(kLift)))))};
+  }
+
+ private:
+  // Weights are relative to a top score that moves only when it is passed by this power of two. So
+  // after the first keys, the output is hardly ever rescaled.
+  static constexpr float kSlack = 5.0f;
+  // Weights are lifted by this power of two, clear of float16's subnormals.
+  static constexpr float kLift = kSameType<Operand, float16> ? 10.0f : 0.0f;
+  static constexpr float kHuge = 256.0f;
+
+  float to_log2_, top_[2] = {-infinity(), -infinity()}, sum_[2] = {}, shrink_[2];
+};

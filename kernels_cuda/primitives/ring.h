@@ -1,0 +1,34 @@
+// A pipeline of tiles in shared memory, between the warps that fill them and those that read them.
+#pragma once
+
+#include "kernels_cuda/primitives/hopper.h"
+
+/// A ring of `kSlots` tiles, each with a barrier for "full" and one for "free". Both sides step through it alike.
+template <typename Tile, int kSlots>
+struct Ring {
+  uint32 tiles, barriers;
+  int slot = 0, parity = 0;
+
+  WARPWAVE_DEVICE Ring(const void* tiles, const void* barriers)
+      : tiles(shared_address(tiles)), barriers(shared_address(barriers)) {}
+
+  WARPWAVE_DEVICE Tile tile() const { return {tiles + slot * Tile::kBytes}; }
+  WARPWAVE_DEVICE Barrier full() const { return {barriers + slot * 16}; }
+  WARPWAVE_DEVICE Barrier free() const { return {barriers + slot * 16 + 8}; }
+  WARPWAVE_DEVICE void wait_until_full() const { full().wait(parity); }
+  WARPWAVE_DEVICE void wait_until_free() const { free().wait(parity ^ 1); }
+
+  WARPWAVE_DEVICE void advance() {
+    if (++slot == kSlots) slot = 0, parity ^= 1;
+  }
+
+  /// Each reading warp calls this when it has read the tile.
+  WARPWAVE_DEVICE void release() {
+    if (lane_index() == 0) free().arrive();
+    advance();
+  }
+
+  WARPWAVE_DEVICE void init(int fillers, int reading_warps) {
+    for (; parity == 0; advance()) full().init(fillers), free().init(reading_warps);
+  }
+};

@@ -1,0 +1,91 @@
+// Merges the partial results of rows whose keys were split, and clears the rows that are in no request.
+//
+// kSharers blocks start from each slot. Those of all the parts of some rows share the work on them, so that it is
+// even however many parts there are.
+//
+// Constants: those of problem.h, kThreads, kSharers, kDense (out).
+#include "portable/lora/scan.h"
+#include "portable/mla/problem.h"
+
+constexpr int kVector = 4, kBatch = 4;
+using Columns = Vector<float, kVector>;
+
+struct State {
+  float top = -infinity(), sum = 0.0f, values[kVector] = {};
+
+  /// `weight` and `other` are relative to 2 ** `other_top`.
+  WARPWAVE_DEVICE void add(float other_top, float weight, const float (&other)[kVector]) {
+    const float new_top = larger_number(top, other_top), base = new_top == -infinity() ? 0.0f : new_top;
+    const float kept = fast_exp2(top - base), added = fast_exp2(other_top - base);
+    top = new_top;
+    sum = sum * kept + weight * added;
+#pragma unroll
+    for (int i = 0; i < kVector; ++i) values[i] = values[i] * kept + other[i] * added;
+  }
+};
+
+WARPWAVE_DEVICE void write_columns(const Params& p, int token, int head, int column, const State& state) {
+  const float factor = state.sum == 0.0f ? 0.0f : fast_reciprocal(state.sum);
+  const auto result = make_vector<T, kVector>([&](int i) { return state.values[i] * factor; });
+  store_vector<kDense>(p.out.at(token, head), p.out.column_stride(), column, kLatent, result);
+  if (column == 0 && p.lse.data) *p.lse.at(token, head) = (state.top + fast_log2(state.sum)) * kLn2;
+}
+
+WARPWAVE_DEVICE void merge(const Params& p, int own_slot, const Part& part) {
+  const int first_block = own_slot / 2 - part.index * p.teammates;
+  // With many parts, 2 ** spread neighbouring lanes share the same columns' parts.
+  int spread = 0;
+  while (spread < 4 && kBatch << spread < part.count) ++spread;
+  const uint32 tasks = part.rows * (kLatent / kVector) << spread, stride = part.count * kSharers * kThreads;
+  uint32 task = (part.index * kSharers + uint32(block_index()) % kSharers) * kThreads + thread_index();
+  for (; task < tasks; task += stride) {
+    const uint32 row = (task >> spread) / (kLatent / kVector),
+                 column = (task >> spread) % (kLatent / kVector) * kVector;
+    const int own_first = task & ((1 << spread) - 1);
+    State state;
+    for (int first = own_first; first < part.count; first += kBatch << spread) {
+      float lses[kBatch];
+      Columns columns[kBatch] = {};
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        const int index = first + (i << spread);
+        const int place = (2 * (first_block + index * p.teammates) + (index == 0)) * p.part_rows + row;
+        lses[i] = index < part.count ? p.partial_lses[place] : -infinity();
+        columns[i] = load_vector<kVector, true>(p.partial_outputs + place * kLatent, 1, column,
+                                                index < part.count ? kLatent : 0);
+      }
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) state.add(lses[i], 1.0f, columns[i].item);
+    }
+    for (int lanes = 1; lanes < 1 << spread; lanes *= 2) {
+      float values[kVector];
+#pragma unroll
+      for (int i = 0; i < kVector; ++i) values[i] = shuffle_xor(state.values[i], lanes);
+      state.add(shuffle_xor(state.top, lanes), shuffle_xor(state.sum, lanes), values);
+    }
+    const uint32 place = part.first_row + row;
+    if (own_first == 0) write_columns(p, part.q_start + place / kHeads, place % kHeads, column, state);
+  }
+}
+
+WARPWAVE_DEVICE void clear_spare_rows(const Params& p, int blocks) {
+  constexpr int kRowThreads = kLatent / kVector, kRows = kThreads / kRowThreads;
+  const int first = read_clamped(p.q_indptr, 0, 0, p.tokens),
+            end = read_clamped(p.q_indptr, p.requests, first, p.tokens);
+  const uint32 spare = (p.tokens - (end - first)) * kHeads;
+  for (uint32 row = block_index() * kRows + thread_index() / kRowThreads; row < spare; row += blocks * kRows) {
+    const int token = row / kHeads;
+    write_columns(p, token < first ? token : token + (end - first), row % kHeads,
+                  thread_index() % kRowThreads * kVector, {});
+  }
+}
+
+WARPWAVE_KERNEL(mla_merge, kThreads) {
+  const int slot = uint32(block_index()) / kSharers;
+  wait_for_prior_kernel();
+  if (p.part_rows) {
+    const Part part = p.parts[slot];
+    if (part.count > 0) merge(p, slot, part);
+  }
+  if (p.q_indptr.data) clear_spare_rows(p, 2 * p.slices * p.teammates * kSharers);
+}

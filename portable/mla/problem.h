@@ -1,0 +1,74 @@
+// The parameters of the MLA kernels, and the piece of work that a block takes at a time.
+//
+// All heads share the cache, so a request's *rows* are its queries times the heads.
+//
+// Constants: T, Stored (the caches), kHeads, kPageSize, kTileRows (the rows of an item).
+#pragma once
+
+#include "portable/primitives/views.h"
+
+constexpr bool kFp8 = sizeof(Stored) == 1;
+constexpr int kLatent = 512, kRope = 64;
+/// Keys are split only at multiples of this.
+constexpr int kSpanKeys = 64;
+
+/// A block leaves at most two partial results: of the rows that it starts amid, and of those that it ends amid.
+/// Each has a slot, with a record of where it belongs.
+struct alignas(16) Part {
+  int q_start, first_row, rows;
+  int index, count;  // Among the parts of these rows. `count` is 0 in an unused slot.
+};
+
+struct Params {
+#if defined(WARPWAVE_TAKES_TENSOR_MAPS)
+  TensorMap latent_map, rope_map;
+#endif
+  View<T, 3> q_latent, q_rope, out;
+  View<Stored, 3> latent, rope;
+  View<float, 2> lse;
+  Indices page_table, kv_lens, q_indptr, page_indptr;
+  Floats kv_scale;
+  Part* parts;
+  float* partial_outputs;  // [slots, part_rows, kLatent], normalised.
+  float* partial_lses;     // [slots, part_rows], base 2.
+  int requests, tokens, pages, table_width, is_causal;
+  int slices, teammates;  // The blocks of a team take the same keys at the same time, for different rows.
+  int part_rows;          // 0 if keys may not be split.
+  float scale;
+};
+
+struct alignas(16) Item {
+  int table;  // The request's row of the page table, or where it starts in a flat one.
+  int q_start, first_row, rows;
+  int first_key, end_key;  // May be empty.
+  int first_position;      // Of the request's first query.
+  int slot;                // -1 where the item has all its rows' keys, and writes the result itself.
+
+  WARPWAVE_DEVICE int token(int row) const { return q_start + uint32(first_row + row) / kHeads; }
+  WARPWAVE_DEVICE int head(int row) const { return uint32(first_row + row) % kHeads; }
+
+  WARPWAVE_DEVICE int end_of_visible(const Params& p, int row) const {
+    return p.is_causal ? smaller(end_key, first_position + (token(row) - q_start) + 1) : end_key;
+  }
+
+  /// -1 for a key past the end, or in a page that the cache lacks. Such a key must be read as zeros.
+  WARPWAVE_DEVICE int page_of(const Params& p, int key) const {
+    if (key >= end_key) return -1;
+    const int column = uint32(key) / kPageSize;
+    const int64 page = p.page_indptr.data ? p.page_table[table + column] : p.page_table.at(table, column);
+    return uint64(page) < uint64(p.pages) ? int(page) : -1;
+  }
+
+  WARPWAVE_DEVICE float* partial_output(const Params& p, int row) const {
+    return p.partial_outputs + (slot * p.part_rows + row) * kLatent;
+  }
+
+  /// Takes a base-2 log-sum-exp.
+  WARPWAVE_DEVICE void write_lse(const Params& p, int row, float lse) const {
+    if (slot >= 0) {
+      p.partial_lses[slot * p.part_rows + row] = lse;
+    } else if (p.lse.data) {
+      *p.lse.at(token(row), head(row)) = lse * kLn2;
+    }
+  }
+};

@@ -1,0 +1,114 @@
+"""The recipe for MLA on every GPU back end: one kernel that schedules itself, then the merge of split rows."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+from warpwave.backends.attention_call import place_pieces, workspace_bytes
+from warpwave.backends.sizes import ceil_div
+from warpwave.call import Call, Spec
+from warpwave.errors import Declined
+from warpwave.jit import params
+from warpwave.jit.recipe import Launch, Recipe
+
+LATENT, ROPE = 512, 64
+_FEATURES = ("page_indptr", "batch_invariant", "fp8_kv", "lse")
+_PART_RECORD_BYTES = 32
+_MOST_TEAMMATES = 8
+# Leaves room to step a team past the last row in 32 bits.
+_MOST_ROWS = 2**30
+_MERGE_THREADS, _MERGE_SHARERS = 256, 4
+
+
+@dataclass(frozen=True)
+class MlaKernel:
+    """A kernel on the `Params` of portable/mla/problem.h that takes its items from schedule.h."""
+
+    source: str
+    tile_rows: int
+    threads: int
+    shared_bytes: int = 0
+    blocks_per_multiprocessor: int = 1
+    constants: Mapping[str, int | str] = field(default_factory=dict)
+    tensor_maps: Mapping[str, params.Field] = field(default_factory=dict)
+
+
+def decline_widths(spec: Spec) -> str | None:
+    if spec.head_dims not in ((), (LATENT, ROPE)):
+        return f"takes a latent of {LATENT} with {ROPE} rotary columns, not {' with '.join(map(str, spec.head_dims))}"
+    return None
+
+
+def _pieces(blocks: int, part_rows: int) -> dict[str, int]:
+    rows = 2 * blocks * part_rows
+    return {"parts": 2 * blocks * _PART_RECORD_BYTES, "partial_outputs": rows * LATENT * 4, "partial_lses": rows * 4}
+
+
+def _recipe(choose_kernel: Callable[[Call], MlaKernel], call: Call) -> Recipe:
+    tokens, heads, _ = call["q_latent"].shape
+    requests, workspace = call["kv_lens"].shape[0], call["workspace"]
+    if tokens * heads >= _MOST_ROWS:
+        raise Declined("the kernels count rows in 32 bits")
+    kernel = choose_kernel(call)
+
+    teammates = min(ceil_div(max(tokens // max(requests, 1), 1) * heads, kernel.tile_rows), _MOST_TEAMMATES)
+    slices = max(call.device.multiprocessors * kernel.blocks_per_multiprocessor // teammates, 1)
+    most_rows = heads if call["q_indptr"] is None else tokens * heads
+    part_rows = 0 if call["batch_invariant"] else min(most_rows, kernel.tile_rows)
+    full_bytes = workspace_bytes(_pieces(slices * teammates, part_rows)) if part_rows else 0
+    if workspace and workspace.numel < full_bytes:
+        # Fewer teams that may split are better than many that may not, if there is still one for each request.
+        fitting = workspace.numel // workspace_bytes(_pieces(teammates, part_rows))
+        slices, part_rows = (min(fitting, slices), part_rows) if fitting > max(requests, 1) else (slices, 0)
+    blocks = slices * teammates
+    places, scratch_bytes = dict.fromkeys(_pieces(0, 0), params.pointer(None)), 0
+    if part_rows:
+        places, scratch_bytes = place_pieces(_pieces(blocks, part_rows), workspace)
+
+    pages, page_size, _ = call["latent_cache"].shape
+    constants: dict[str, int | str] = {
+        "T": call.spec.dtype,
+        "Stored": call["latent_cache"].dtype,
+        "kHeads": heads,
+        "kPageSize": page_size,
+        "kTileRows": kernel.tile_rows,
+    }
+    fields: dict[str, params.Value] = {
+        **{name: params.view(call[name], 3) for name in ("q_latent", "q_rope", "out")},
+        **{name: params.view(call[f"{name}_cache"], 3) for name in ("latent", "rope")},
+        "lse": params.view(call["lse"], 2),
+        **{name: params.indices(call[name]) for name in ("page_table", "kv_lens", "q_indptr", "page_indptr")},
+        "kv_scale": params.floats(call["kv_scale"], 1.0),
+        **places,
+        "requests": requests,
+        "tokens": tokens,
+        "pages": pages,
+        "table_width": call["page_table"].shape[-1],
+        "is_causal": int(call["causal"]),
+        "slices": slices,
+        "teammates": teammates,
+        "part_rows": part_rows,
+        "scale": float(call["scale"]),
+    }
+    launches = [
+        Launch(
+            kernel.source,
+            {**constants, **kernel.constants},
+            {**kernel.tensor_maps, **fields},
+            blocks=blocks,
+            threads=kernel.threads,
+            shared_bytes=kernel.shared_bytes,
+        )
+    ]
+    if part_rows or call["q_indptr"]:
+        constants |= {"kThreads": _MERGE_THREADS, "kSharers": _MERGE_SHARERS, "kDense": call["out"].has_aligned_rows(4)}
+        merge_blocks = 2 * blocks * _MERGE_SHARERS
+        launches.append(
+            Launch("portable/mla/mla_merge.cu", constants, fields, blocks=merge_blocks, threads=_MERGE_THREADS)
+        )
+    return Recipe(launches, scratch_bytes, full_bytes)
+
+
+def mla_ops(choose_kernel: Callable[[Call], MlaKernel]) -> dict[str, tuple[Callable[[Call], Recipe], Collection[str]]]:
+    """A back end's entry for `mla_attention`."""
+    return {"mla_attention": (partial(_recipe, choose_kernel), _FEATURES)}

@@ -1,0 +1,208 @@
+"""The recipe for MoE on every GPU back end: group, gate and up, down, and the weighted sum."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+from warpwave.backends.attention_call import place_pieces, workspace_bytes
+from warpwave.backends.quantize import quantize_launch
+from warpwave.backends.sizes import ceil_div
+from warpwave.call import Call
+from warpwave.errors import Declined
+from warpwave.jit import params
+from warpwave.jit.recipe import Launch, Recipe
+from warpwave.tensors import TensorInfo
+
+SCALE_BLOCK = 128
+_FEATURES = ("fp8_weights", "expert_map")
+_ACTIVATIONS = ("silu", "gelu", "gelu_tanh")
+_VECTOR = 8
+_MOST_EXPERTS = 4096
+# Leaves room to step past the last pair in 32 bits.
+_MOST_PAIRS = 2**30
+_GROUP_THREADS, _ROW_THREADS = 512, 256
+
+
+@dataclass(frozen=True)
+class ExpertKernel:
+    """One grouped product: a kernel on the `Params` of portable/moe/problem.h."""
+
+    source: str
+    tile_rows: int
+    """The same for both products."""
+    tile_columns: int
+    threads: int
+    shared_bytes: int = 0
+    resident_blocks: int | None = None
+    """For a kernel that loops over its items. With None, there is a block for each item that there could be."""
+    quantizes: bool = False
+    """Whether, with FP8 weights, it writes the intermediate in FP8 itself."""
+    constants: Mapping[str, int | str] = field(default_factory=dict)
+    tensor_maps: Mapping[str, params.Field] = field(default_factory=dict)
+
+
+ChooseKernel = Callable[[Call, bool], ExpertKernel]
+"""Takes the call, and whether the product is the first, gated one."""
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """A matrix that passes between two launches, with its scales if it is FP8."""
+
+    values: params.Field
+    scales: params.Field
+    dtype: str
+    count: int
+    width: int
+    is_dense: bool = True
+
+
+class _Layer:
+    def __init__(self, call: Call, choose_kernel: ChooseKernel) -> None:
+        self.call = call
+        self.tokens, self.top_k = call["expert_ids"].shape
+        self.experts, self.hidden, self.intermediate = call["down"].shape
+        self.pairs = self.tokens * self.top_k
+        self.stored: str = call["down"].dtype
+        self.is_fp8 = self.stored != call.spec.dtype
+        if self.hidden % _VECTOR or self.intermediate % _VECTOR:
+            raise Declined(f"takes sizes in multiples of {_VECTOR}, not {self.hidden} and {self.intermediate}")
+        if self.experts > _MOST_EXPERTS or self.pairs >= _MOST_PAIRS:
+            raise Declined(f"takes up to {_MOST_EXPERTS} experts, and counts their tokens in 32 bits")
+        self.gated, self.down = choose_kernel(call, True), choose_kernel(call, False)
+        self.most_tiles = min(self.pairs, self.experts + self.pairs // self.gated.tile_rows)
+
+        self.sizes = self._sizes()
+        workspace = call["workspace"]
+        # A workspace that is too small is passed over.
+        fits = workspace and workspace_bytes(self.sizes) <= workspace.numel
+        self.places, self.scratch_bytes = place_pieces(self.sizes, workspace if fits else None)
+
+    def _sizes(self) -> dict[str, int]:
+        sizes = {"outputs": 2 * self.pairs * self.hidden}
+        if not (self.is_fp8 and self.gated.quantizes):
+            sizes["intermediate"] = 2 * self.pairs * self.intermediate
+        if self.is_fp8:
+            values = {"fp8_x": self.tokens * self.hidden, "fp8_intermediate": self.pairs * self.intermediate}
+            sizes |= values | {f"{name}_scales": 4 * count // SCALE_BLOCK for name, count in values.items()}
+        lists = {"token_of_row": self.pairs, "row_of_pair": self.pairs, "expert_of_tile": 4 * self.most_tiles}
+        return sizes | {name: 4 * words for name, words in (*lists.items(), ("tile_count", 1))}
+
+    def _in_scratch(self, name: str, count: int, width: int) -> _Rows:
+        def view(piece: str, stride: int) -> params.Field:
+            return params.pack({"data": self.places[piece], "strides": params.int64_array((stride, 1))})[0]
+
+        if name.startswith("fp8"):
+            return _Rows(view(name, width), view(f"{name}_scales", width // SCALE_BLOCK), self.stored, count, width)
+        return _Rows(view(name, width), params.view(None, 2), self.call.spec.dtype, count, width)
+
+    def _group(self) -> Launch:
+        expert_map = self.call["expert_map"]
+        fields: dict[str, params.Value] = {
+            "expert_ids": params.indices(self.call["expert_ids"]),
+            "expert_map": params.indices(expert_map),
+            **{name: self.places[name] for name in ("token_of_row", "row_of_pair", "expert_of_tile", "tile_count")},
+            "pairs": self.pairs,
+            "experts": self.experts,
+            "known_ids": expert_map.shape[0] if expert_map else self.experts,
+        }
+        constants = {
+            "kThreads": _GROUP_THREADS,
+            "kTopK": self.top_k,
+            "kTileRows": self.gated.tile_rows,
+            "kMostExperts": _MOST_EXPERTS,
+        }
+        return Launch("portable/moe/moe_group.cu", constants, fields, blocks=self.experts, threads=_GROUP_THREADS)
+
+    def _quantize(self, source: _Rows, target: _Rows) -> Launch:
+        x = TensorInfo((source.count, source.width), (source.width, 1), source.dtype, self.call["x"].place)
+        views = {
+            "shape": params.int64_array((source.count,)),
+            "x": source.values,
+            "out": target.values,
+            "scales": target.scales,
+            "scale": params.floats(None),
+        }
+        device = self.call.device
+        return quantize_launch(device, x, target.dtype, views, rank=1, is_dense=source.is_dense, group=SCALE_BLOCK)
+
+    def _product(self, name: str, x: _Rows, out: _Rows) -> Launch:
+        is_gated = name == "gate_up"
+        kernel = self.gated if is_gated else self.down
+        constants: dict[str, int | str] = {
+            "T": self.call.spec.dtype,
+            "Stored": self.stored,
+            "Out": out.dtype,
+            "kGated": is_gated,
+            "kActivation": _ACTIVATIONS.index(self.call["activation"]) if is_gated else 0,
+            "kTileRows": kernel.tile_rows,
+            "kTileColumns": kernel.tile_columns,
+            **kernel.constants,
+        }
+        fields: dict[str, params.Value] = {
+            **kernel.tensor_maps,
+            "weights": params.view(self.call[name], 3),
+            "x": x.values,
+            "out": out.values,
+            "weight_scales": params.view(self.call[f"{name}_scale"], 3),
+            "x_scales": x.scales,
+            "out_scales": out.scales,
+            **{name: self.places[name] for name in ("token_of_row", "expert_of_tile", "tile_count")},
+            "depth": x.width,
+            "width": out.width,
+        }
+        most_items = self.most_tiles * ceil_div(out.width, kernel.tile_columns)
+        if most_items >= _MOST_PAIRS:
+            raise Declined("the kernels count tiles in 32 bits")
+        blocks = min(kernel.resident_blocks or most_items, most_items)
+        return Launch(
+            kernel.source, constants, fields, blocks=blocks, threads=kernel.threads, shared_bytes=kernel.shared_bytes
+        )
+
+    def _combine(self) -> Launch:
+        weights, out, vectors = self.call["expert_weights"], self.call["out"], self.tokens * self.hidden // _VECTOR
+        fields: dict[str, params.Value] = {
+            "expert_outputs": self.places["outputs"],
+            "row_of_pair": self.places["row_of_pair"],
+            "expert_weights": params.view(weights, 2),
+            "out": params.view(out, 2),
+            "width": self.hidden,
+            "vectors": vectors,
+        }
+        constants: dict[str, int | str] = {
+            "T": out.dtype,
+            "Weight": weights.dtype,
+            "kThreads": _ROW_THREADS,
+            "kTopK": self.top_k,
+            "kDense": out.has_aligned_rows(_VECTOR),
+        }
+        blocks = ceil_div(vectors, _ROW_THREADS)
+        return Launch("portable/moe/moe_combine.cu", constants, fields, blocks=blocks, threads=_ROW_THREADS)
+
+    def launches(self) -> list[Launch]:
+        given = self.call["x"]
+        x = _Rows(
+            params.view(given, 2), params.view(None, 2), given.dtype, *given.shape, given.has_aligned_rows(_VECTOR)
+        )
+        launches = [self._group()]
+        if self.is_fp8:
+            launches.append(self._quantize(x, x := self._in_scratch("fp8_x", self.tokens, self.hidden)))
+        name = "intermediate" if "intermediate" in self.sizes else "fp8_intermediate"
+        middle = self._in_scratch(name, self.pairs, self.intermediate)
+        launches.append(self._product("gate_up", x, middle))
+        if middle.dtype != self.stored:
+            narrow = self._in_scratch("fp8_intermediate", self.pairs, self.intermediate)
+            launches.append(self._quantize(middle, narrow))
+            middle = narrow
+        outputs = self._in_scratch("outputs", self.pairs, self.hidden)
+        return [*launches, self._product("down", middle, outputs), self._combine()]
+
+
+def _recipe(choose_kernel: ChooseKernel, call: Call) -> Recipe:
+    layer = _Layer(call, choose_kernel)
+    return Recipe(layer.launches(), layer.scratch_bytes, workspace_bytes(layer.sizes))
+
+
+def moe_ops(choose_kernel: ChooseKernel) -> dict[str, tuple[Callable[[Call], Recipe], Collection[str]]]:
+    """A back end's entry for `moe`."""
+    return {"moe": (partial(_recipe, choose_kernel), _FEATURES)}
