@@ -1,0 +1,41 @@
+"""The examples of the pages on MLA, MoE and FP8 run, and compute what the pages say."""
+
+import pytest
+import torch
+from torch.nn import functional
+
+from tests import doc_examples
+
+
+@pytest.fixture(autouse=True)
+def torch_defaults_restored():
+    torch.manual_seed(0)
+    yield
+    torch.set_default_device(None)
+    torch.set_default_dtype(torch.float32)
+
+
+def relative_error(actual, wanted):
+    return ((actual.float() - wanted.float()).norm() / wanted.float().norm()).item()
+
+
+def test_absorbed_attention_is_the_expanded_one():
+    page = doc_examples.execute("docs/mla.md")
+    k_nope, v = (page["latent"].float() @ page[name].float().mT for name in ("k_up", "v_up"))
+    q = torch.cat([page["q_nope"], page["q_rope"]], dim=2).float().transpose(0, 1)
+    k = torch.cat([k_nope, page["k_rope"].float().expand(len(q), -1, -1)], dim=2)
+    expanded = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+    assert relative_error(page["out"], expanded.transpose(0, 1)) < 0.01
+
+
+def test_fp8_weights_and_expert_parallel_parts_give_the_layer():
+    page = doc_examples.execute("docs/moe.md")
+    assert relative_error(sum(page["parts"]), page["out"]) < 0.01
+    assert relative_error(page["out_fp8"], page["out"]) < 0.1
+
+
+def test_scales_restore_the_values():
+    page = doc_examples.execute("docs/fp8.md")
+    assert relative_error(page["restored"], page["x"]) < 0.04
+    normed = page["normed"].float() * page["by_column"].repeat_interleave(128, dim=1)
+    assert relative_error(normed, functional.rms_norm(page["residual"], [512])) < 0.04
