@@ -116,7 +116,7 @@ DECLINED = {
     "a window in prefill": shapes(tokens=100, window_left=10),
     "alibi_slopes in prefill": shapes(tokens=100, alibi_slopes=SLOPES),
     "the cache to span under 2 GiB": shapes(tokens=100, pages=65_536),
-    "q and out to span under 2 GiB": shapes(tokens=2**18),
+    "q and out to span under 2 GiB": shapes(tokens=128, q=empty(128, 2**16, 128)[:, :32]),
     "most of them idle": shapes(tokens=8192, requests=64),
 }
 

@@ -17,7 +17,7 @@ from warpwave.jit.recipe import Recipe
 from warpwave.tensors import FLOATS, FP8, INDICES, TensorInfo
 
 _UNITS = {"": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
-_SIZE = rf"(\d+) ?({'|'.join(_UNITS)})"
+_SIZE = rf"(\d+) ?({'|'.join(_UNITS)})$"
 _DTYPES = (*FLOATS, *FP8, *INDICES, "bool", "uint8")
 _OF_A_TENSOR = re.compile(r"(?P<name>\w+)\.(?:(?P<fact>dtype|bytes)|shape\.(?P<dim>\d+))")
 _CONDITIONS = "kernel, dtype, head_size, with, without, NAME.dtype, NAME.bytes, NAME.shape.DIM, aiter_cache_bytes"
