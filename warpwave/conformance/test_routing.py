@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from warpwave.conformance.examples import DTYPES
-from warpwave.conformance.harness import assert_right, assert_same, check
+from warpwave.conformance.harness import assert_same, check
 from warpwave.conformance.routing_cases import ROUTERS, routing_arguments
 
 ROUTE = "route_experts"
@@ -65,10 +65,3 @@ def test_the_bias_chooses_and_is_no_part_of_the_weights(target):
     options = {"top_k": 2, "scoring": "sigmoid", "bias": bias, "groups": 3, "top_groups": 1, "scale": 3.0}
     ids, weights = check(target, ROUTE, {"logits": torch.zeros(1, 6), **options})
     assert (ids.tolist(), weights.tolist()) == ([[2, 3]], [[1.5, 1.5]])
-
-
-def test_the_judge_catches_a_wrong_group_rule(target):
-    arguments = routing_arguments("deepseek_v3", 21, torch.float32)
-    ungrouped = check(target, ROUTE, {**arguments, "top_groups": None})
-    with pytest.raises(AssertionError, match="has experts"):
-        assert_right(ROUTE, arguments, ungrouped)

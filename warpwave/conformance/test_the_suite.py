@@ -7,8 +7,11 @@ import torch
 
 from warpwave.conformance.accuracy import assert_accurate, assert_same_bits
 from warpwave.conformance.batches import Batch
-from warpwave.conformance.harness import assert_right, expected
+from warpwave.conformance.examples import example
+from warpwave.conformance.harness import assert_right, expected, run
 from warpwave.conformance.layouts import LAYOUTS, Arena
+from warpwave.conformance.moe_cases import MoeCase
+from warpwave.conformance.targets import Target
 
 
 def as_a_kernel_would(arguments, tile=64):
@@ -43,6 +46,31 @@ def test_the_tolerance_catches_a_small_fault(fault):
     out, lse = expected("paged_attention", {**arguments, **fault}, torch.float64)
     with pytest.raises(AssertionError, match="elements are wrong"):
         assert_right("paged_attention", arguments, (out.bfloat16(), lse.float()))
+
+
+@pytest.mark.parametrize("name", ["gate_up_scale", "down_scale"])
+def test_the_tolerance_of_fp8_experts_catches_one_wrong_block_scale(name):
+    arguments = MoeCase(hidden=384, intermediate=256, fp8=True).arguments()
+    wrong = arguments[name].clone()
+    wrong[0, 1, 1] *= 2
+    with pytest.raises(AssertionError, match="elements are wrong"):
+        assert_right("moe", arguments, run(Target("reference"), "moe", {**arguments, name: wrong}))
+
+
+def test_the_judge_of_fp8_catches_a_rounding_too_many():
+    arguments = example("silu_and_mul_fp8")
+    (rounded,) = run(Target("reference"), "silu_and_mul", {"x": arguments["x"]})
+    with pytest.raises(AssertionError, match="are wrong"):
+        assert_right(
+            "silu_and_mul_fp8", arguments, run(Target("reference"), "quantize_fp8", {**arguments, "x": rounded})
+        )
+
+
+def test_the_judge_of_routing_catches_groups_left_out():
+    arguments = example("route_experts")
+    ungrouped = run(Target("reference"), "route_experts", {**arguments, "top_groups": None})
+    with pytest.raises(AssertionError, match="has experts"):
+        assert_right("route_experts", arguments, ungrouped)
 
 
 @pytest.mark.parametrize(("came", "wanted"), [(math.nan, 1), (1, math.nan), (math.inf, 1), (-1e30, -math.inf)])
