@@ -26,6 +26,7 @@ struct MmaUnit {
   WARPWAVE_DEVICE static int token_to_fetch() { return lane() % 16; }
   WARPWAVE_DEVICE static int weight_to_fetch() { return dealt(lane() % 8, lane() / 16); }
   WARPWAVE_DEVICE static int chunk_to_fetch(bool of_tokens) { return of_tokens ? lane() / 16 : lane() / 8 % 2; }
+  WARPWAVE_DEVICE static int column_of_word(int word) { return word / 2 * 8 + 2 * quarter(); }
 
   /// `chunk(n)` is the one that lies `n` after the lane's own.
   template <typename ChunkAt>

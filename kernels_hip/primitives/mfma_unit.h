@@ -22,6 +22,7 @@ struct MfmaUnit {
   WARPWAVE_DEVICE static int token_to_fetch() { return token_row(0); }
   WARPWAVE_DEVICE static int weight_to_fetch() { return weight_row(0); }
   WARPWAVE_DEVICE static int chunk_to_fetch(bool) { return quarter(); }
+  WARPWAVE_DEVICE static int column_of_word(int word) { return 8 * quarter() + 2 * word; }
 
   template <typename ChunkAt>
   WARPWAVE_DEVICE static void fetch(Operand& operand, ChunkAt chunk) {

@@ -4,7 +4,8 @@
 // sums of token `token_row(i)` with the weights from 4 * `quarter()` to 4 * `quarter()` + 3.
 //
 // `fetch` takes an operand from shared memory. Each lane points at the row `token_to_fetch()` or `weight_to_fetch()`,
-// and at the chunk `chunk_to_fetch()`. `multiply` takes two such operands.
+// and at the chunk `chunk_to_fetch()`. `multiply` takes two such operands. Word w of the tokens' one holds two columns
+// from `column_of_word(w)`, of the row `token_row(w % kLaneRows)`.
 //
 // `multiply_loaded` takes weights as they come from global memory: chunk `quarter()` of the rows `weight_row(i)`. That
 // may reorder the columns, so word w of the tokens' 16 must have been stored at `place_of_word(w)`.
@@ -28,7 +29,7 @@ using ChunkWords = Words<T, kChunk>;
 using Operand = ChunkWords[kLaneRows];
 using Products = float[kLaneRows][4];
 
-constexpr int kPanelColumns = 128, kPanelUnits = kPanelColumns / kUnitRows;
+constexpr int kPanelColumns = 128, kPanelUnits = kPanelColumns / kUnitRows, kPanelSums = 4 * kPanelUnits;
 using PanelProducts = Products[kPanelUnits];
 
 WARPWAVE_DEVICE uint32 unsigned_thread() { return thread_index(); }

@@ -1,10 +1,16 @@
 """The host halves of the kernels in `kernels_hip/`."""
 
+from functools import partial
+
 from warpwave.backends.attention_call import FEATURES
 from warpwave.backends.base import KernelBackend
 from warpwave.backends.hip import attention, attention_plan
 from warpwave.backends.lora import lora_ops
 from warpwave.backends.lora_kernels import MatrixKernels
+from warpwave.backends.mla import mla_ops
+from warpwave.backends.mla_tiles import tiled_mla
+from warpwave.backends.moe import moe_ops
+from warpwave.backends.moe_tiles import tiled_experts
 from warpwave.call import Spec
 from warpwave.devices import AMD_ARCHS
 from warpwave.tensors import HALF_FLOATS
@@ -20,6 +26,8 @@ class HipBackend(KernelBackend):
         "paged_attention": (attention.attention, FEATURES),
         "ragged_attention": (attention.attention, FEATURES),
         **lora_ops(MatrixKernels("kernels_hip/lora/lora_shrink_mfma.cu", "kernels_hip/lora/lora_expand_mfma.cu")),
+        **mla_ops(partial(tiled_mla, "kernels_hip/mla/mla_mfma.cu")),
+        **moe_ops(partial(tiled_experts, "kernels_hip/moe/experts_mfma.cu")),
     }
 
     def decline(self, spec: Spec) -> str | None:
@@ -27,6 +35,6 @@ class HipBackend(KernelBackend):
             return f"needs {' or '.join(AMD_ARCHS)}, not {spec.device.arch}"
         if spec.op != "plan_attention" and spec.dtype not in HALF_FLOATS:
             return f"takes float16 and bfloat16, not {spec.dtype}"
-        if (widest := max(spec.head_dims, default=0)) > _WIDEST_HEAD:
+        if spec.op != "mla_attention" and (widest := max(spec.head_dims, default=0)) > _WIDEST_HEAD:
             return f"takes head sizes up to {_WIDEST_HEAD}, not {widest}"
         return None

@@ -1,0 +1,206 @@
+// MLA on a matrix unit. A block takes the items of its share of the schedule, kStepKeys keys at a step.
+//
+// The outputs of 16 rows are more than one wave's registers hold, so kParts waves share them, each with some of the
+// latent's columns. A wave sums its columns' part of each score, and the parts meet in shared memory. All then make the
+// same weights, and apply them to their own columns. So only kParts decides the order of a row's sums.
+//
+// Constants: those of key_loader.h; kParts; kStages, 1 to load through registers; kDense, also for queries and out.
+#pragma once
+
+#include "portable/mla/key_loader.h"
+#include "portable/mla/schedule.h"
+#include "portable/primitives/stages.h"
+
+constexpr int kWaves = kThreads / kWaveSize, kPartColumns = kLatent / kParts, kPanels = kPartColumns / kPanelColumns;
+constexpr int kLatentUnits = kPartColumns / kUnitDepth, kRopeUnits = kRope / kUnitDepth;
+static_assert(kWaves == kTileRows / kUnitRows * kParts && kParts >= kRopeUnits);
+
+struct Shared {
+  Stage stages[kStages];
+  union {
+    Vector<float, 4> scores[kWaves][2 * kLaneRows][kWaveSize];
+    int item_count;
+  };
+  Item items[kListedItems];
+};
+
+/// A wave's queries, running softmax and outputs.
+template <typename Unit>
+class WaveAttention {
+ public:
+  WARPWAVE_DEVICE WaveAttention(const Params& p, const Item& item, Shared& shared)
+      : p_(p), item_(item), shared_(shared) {
+#pragma unroll
+    for (int i = 0; i < kLaneRows; ++i) {
+      top_[i] = -infinity();
+      visible_[i] = item.end_of_visible(p, live_row(i));
+    }
+#pragma unroll
+    for (int unit = 0; unit < kLatentUnits; ++unit)
+      load_query(queries_[unit], p.q_latent, part() * kPartColumns + unit * kUnitDepth);
+    // The first parts take a unit of the rotary columns each. The others multiply theirs by zeros.
+    if (part() < kRopeUnits) load_query(queries_[kLatentUnits], p.q_rope, part() * kUnitDepth);
+  }
+
+  WARPWAVE_DEVICE void add(Stage& stage, int step) {
+    Products scores[2] = {};
+    multiply_keys(scores, stage);
+    add_up_parts(scores);
+#pragma unroll
+    for (int i = 0; i < kLaneRows; ++i)
+      make_weights(scores, i, item_.first_key + step * kStepKeys + 4 * Unit::quarter());
+    Operand weights;
+    Unit::as_tokens(weights, scores);
+#pragma unroll
+    for (int panel = 0; panel < kPanels; ++panel) {
+      Unit::multiply_transposed(outputs_[panel], weights, [&](int rows, int n) -> ChunkWords& {
+        return value_place_.in(stage, rows, panel * kPanelColumns / kChunk + n);
+      });
+    }
+  }
+
+  /// The result, or if the keys are split a partial one for mla_merge.cu.
+  WARPWAVE_DEVICE void write() const {
+#pragma unroll
+    for (int i = 0; i < kLaneRows; ++i) {
+      const float sum = across_quarters<Unit>(sum_[i], [](float a, float b) { return a + b; });
+      if (row(i) >= item_.rows) continue;
+      const float factor = sum == 0.0f ? 0.0f : p_.kv_scale[0] / sum;
+      if (item_.slot >= 0) {
+        write_row<true>(item_.partial_output(p_, row(i)), 1, i, factor);
+      } else {
+        write_row<kDense>(p_.out.at(item_.token(row(i)), item_.head(row(i))), p_.out.column_stride(), i, factor);
+      }
+      if (part() == 0 && Unit::quarter() == 0) item_.write_lse(p_, row(i), top_[i] + fast_log2(sum));
+    }
+  }
+
+ private:
+  WARPWAVE_DEVICE static uint32 wave() { return unsigned_thread() / kWaveSize; }
+  WARPWAVE_DEVICE static uint32 part() { return wave() % kParts; }
+  WARPWAVE_DEVICE static int row(int i) { return wave() / kParts * kUnitRows + Unit::token_row(i); }
+  /// A row past the item's last repeats that, and is not written.
+  WARPWAVE_DEVICE int live_row(int i) const { return smaller(row(i), item_.rows - 1); }
+
+  WARPWAVE_DEVICE void load_query(Operand& operand, const View<T, 3>& q, int first) const {
+    const int64 stride = kDense ? 1 : q.column_stride();
+#pragma unroll
+    for (int word = 0; word < 4 * kLaneRows; ++word) {
+      const int own = live_row(word % kLaneRows);
+      const T* from = q.at(item_.token(own), item_.head(own)) + (first + Unit::column_of_word(word)) * stride;
+      operand[word / 4].item[word % 4] = bit_cast<uint32>(load_vector<2, kDense>(from, stride, 0, 2));
+    }
+  }
+
+  WARPWAVE_DEVICE void multiply_keys(Products (&scores)[2], Stage& stage) const {
+#pragma unroll
+    for (int unit = 0; unit <= kLatentUnits; ++unit) {
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        Operand keys;
+        Unit::fetch(keys, [&](int n) -> ChunkWords& {
+          return unit < kLatentUnits ? key_place_.in(stage, half * kUnitRows, unit * kUnitDepth / kChunk + n)
+                                     : rope_place_.in(stage, half * kUnitRows, n);
+        });
+        Unit::multiply(scores[half], queries_[unit], keys);
+      }
+    }
+  }
+
+  WARPWAVE_DEVICE void add_up_parts(Products (&scores)[2]) const {
+    const uint32 lane = unsigned_thread() % kWaveSize;
+#pragma unroll
+    for (int n = 0; n < 2 * kLaneRows; ++n) {
+      shared_.scores[wave()][n][lane] = make_vector<float, 4>([&](int j) { return scores[n % 2][n / 2][j]; });
+    }
+    block_barrier();
+#pragma unroll
+    for (int n = 0; n < 2 * kLaneRows; ++n) {
+#pragma unroll
+      for (int other = 0; other < kParts; ++other) {
+        const Vector<float, 4> sums = shared_.scores[wave() - part() + other][n][lane];
+#pragma unroll
+        for (int j = 0; j < 4; ++j) scores[n % 2][n / 2][j] = other ? scores[n % 2][n / 2][j] + sums[j] : sums[j];
+      }
+    }
+  }
+
+  /// Turns the scores of the lane's row `i` into weights, and rescales what earlier steps left.
+  WARPWAVE_DEVICE void make_weights(Products (&scores)[2], int i, int first_key) {
+    float top = top_[i];
+#pragma unroll
+    for (int j = 0; j < 8; ++j) {
+      float& score = scores[j / 4][i][j % 4];
+      score = first_key + j / 4 * kUnitRows + j % 4 < visible_[i] ? score * scale_ : -infinity();
+      top = larger_number(top, score);
+    }
+    top = across_quarters<Unit>(top, [](float a, float b) { return larger_number(a, b); });
+    // Until a row has seen a key, -inf less -inf would be NaN.
+    const float shift = top == -infinity() ? 0.0f : top, rescale = fast_exp2(top_[i] - shift);
+    top_[i] = top;
+    sum_[i] *= rescale;
+#pragma unroll
+    for (int j = 0; j < 8; ++j) sum_[i] += scores[j / 4][i][j % 4] = fast_exp2(scores[j / 4][i][j % 4] - shift);
+#pragma unroll
+    for (int n = 0; n < kPanels * kPanelUnits * 4; ++n)
+      outputs_[n / 4 / kPanelUnits][n / 4 % kPanelUnits][i][n % 4] *= rescale;
+  }
+
+  template <bool kIsDense, typename Element>
+  WARPWAVE_DEVICE void write_row(Element* to, int64 stride, int i, float factor) const {
+    if (kIsDense) stride = 1;
+    to += (part() * kPartColumns + Unit::panel_column(0)) * stride;
+#pragma unroll
+    for (int n = 0; n < kPanels * kPanelSums; n += Unit::kPanelRun) {
+      const int panel = n / kPanelSums, first = n % kPanelSums;
+      const int column = panel * kPanelColumns + Unit::panel_column(first) - Unit::panel_column(0);
+      const auto run = make_vector<Element, Unit::kPanelRun>(
+          [&](int j) { return Unit::panel_sum(outputs_[panel], i, first + j) * factor; });
+      store_vector<kIsDense>(to + column * stride, stride, 0, Unit::kPanelRun, run);
+    }
+  }
+
+  const Params& p_;
+  const Item& item_;
+  Shared& shared_;
+  const float scale_ = p_.scale * kLog2E * p_.kv_scale[0];
+  const KeyPlace key_place_ =
+      KeyPlace::of_lane(Unit::weight_to_fetch(), part() * (kPartColumns / kChunk) + Unit::chunk_to_fetch(false));
+  const KeyPlace rope_place_ = KeyPlace::of_lane(
+      Unit::weight_to_fetch(), (kLatent + part() % kRopeUnits * kUnitDepth) / kChunk + Unit::chunk_to_fetch(false));
+  const KeyPlace value_place_ =
+      KeyPlace::of_lane(Unit::row_to_transpose(), part() * (kPartColumns / kChunk) + Unit::chunk_to_transpose());
+  Operand queries_[kLatentUnits + 1] = {};
+  PanelProducts outputs_[kPanels] = {};
+  float top_[kLaneRows], sum_[kLaneRows] = {};
+  int visible_[kLaneRows];
+};
+
+template <typename Unit>
+WARPWAVE_DEVICE void attend_item(const Params& p, const Item& item, Shared& shared) {
+  const int keys = larger(item.end_of_visible(p, item.rows - 1), item.first_key) - item.first_key;
+  KeyLoader<Unit> loader(p, item);
+  WaveAttention<Unit> attention(p, item, shared);
+  through_stages<Unit, kStages>(shared.stages, ceil_div<uint32>(keys, kStepKeys), loader, attention);
+  attention.write();
+}
+
+template <typename Unit>
+WARPWAVE_DEVICE void attend_tiles(const Params& p, Shared& shared) {
+  wait_for_prior_kernel();
+  for (int index = 0, count = 1; index < count; ++index) {
+    // No wave may still be reading the item before.
+    block_barrier();
+    if (index % kListedItems == 0) {
+      if (thread_index() < kWaveSize) {
+        const int listed = list_items(p, index, shared.items);
+        if (thread_index() == 0) shared.item_count = listed;
+      }
+      block_barrier();
+      count = shared.item_count;
+      if (count == 0) return;
+    }
+    const Item item = shared.items[index % kListedItems];
+    attend_item<Unit>(p, item, shared);
+  }
+}
