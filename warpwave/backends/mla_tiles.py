@@ -21,8 +21,8 @@ def tiled_mla(source: str, call: Call) -> MlaKernel:
     )
     is_nvidia = device.vendor == "nvidia"
     stages = 2 if is_nvidia and is_dense and "fp8_kv" not in call.spec.features else 1
-    # With two parts, a warp has no registers left to load through. Four also fix the order of each sum.
-    is_wide = is_dense and (stages > 1 or not is_nvidia) and not call["batch_invariant"]
+    # Only a wave of 64 has the registers for half the columns. The parts fix the order of each sum.
+    is_wide = is_dense and not is_nvidia and not call["batch_invariant"]
     shapes = [rows for rows, parts in _PARTS.items() if is_wide or parts == 4]
     wanted = max(tokens // max(call["kv_lens"].shape[0], 1), 1) * heads
     rows = next((rows for rows in shapes if rows >= wanted), shapes[-1])

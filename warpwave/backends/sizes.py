@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 _BLOCK_OF_SMALL_TEAMS = 256
 _VECTORS_PER_THREAD = 2
-_MOST_HELD = 4
 _WIDEST_TEAM = 1024
 
 
@@ -29,11 +28,11 @@ class Teams:
     held: int
 
     @classmethod
-    def over(cls, vectors: int, wave_size: int) -> "Teams":
+    def over(cls, vectors: int, wave_size: int, most_held: int = 4) -> "Teams":
         """The teams depend on a run's length alone, so its bits don't depend on how many runs there are."""
         size = min(next_power_of_two(ceil_div(vectors, _VECTORS_PER_THREAD)), _WIDEST_TEAM)
         held = ceil_div(vectors, size)
-        return cls(size, size if size > wave_size else _BLOCK_OF_SMALL_TEAMS, held if held <= _MOST_HELD else 0)
+        return cls(size, size if size > wave_size else _BLOCK_OF_SMALL_TEAMS, held if held <= most_held else 0)
 
     @property
     def constants(self) -> dict[str, int]:

@@ -5,7 +5,7 @@ from warpwave.errors import Declined
 from warpwave.jit import params
 from warpwave.jit.recipe import Launch, Recipe
 
-_MOST_EXPERTS = 2048
+_MOST_EXPERTS = 1024
 
 
 def route(call: Call) -> Recipe:

@@ -73,7 +73,8 @@ def norm(call: Call) -> Recipe:
     row_tensors = {name: call.get(name) for name in ("x", "residual", "out", "residual_out")}
     scales = call.get("scales")
     layout = RowLayout(*row_tensors.values(), scales=None if call.get("per") == "tensor" else scales)
-    teams = Teams.over(ceil_div(x.shape[-1], layout.vector), call.device.wave_size)
+    # Quantising keeps float32 values, which take more registers.
+    teams = Teams.over(ceil_div(x.shape[-1], layout.vector), call.device.wave_size, most_held=2 if scales else 4)
     launch = Launch(
         "portable/norm.cu",
         {
