@@ -177,9 +177,7 @@ class ExpertProduct {
   }
 
   WARPWAVE_DEVICE void multiply(Sums& sums, Stage& stage) const {
-    // Widening both halves of a step at once would take too many registers.
-    constexpr int kUnrolled = kFp8 && kRowUnits * kLaneRows > 4 ? 1 : 2;
-#pragma unroll kUnrolled
+#pragma unroll
     for (int chunk = 0; chunk < kRowChunks; chunk += kUnitDepth / kChunk) {
       const auto fetch = [&](Operand& operand, const StagePlace& place, int unit) {
         Unit::fetch(operand, [&](int n) -> ChunkWords& { return place.in(stage, unit * kUnitRows, chunk + n); });

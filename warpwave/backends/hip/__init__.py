@@ -7,7 +7,7 @@ from warpwave.backends.base import KernelBackend
 from warpwave.backends.hip import attention, attention_plan
 from warpwave.backends.lora import lora_ops
 from warpwave.backends.lora_kernels import MatrixKernels
-from warpwave.backends.mla import mla_ops
+from warpwave.backends.mla import decline_widths, mla_ops
 from warpwave.backends.mla_tiles import tiled_mla
 from warpwave.backends.moe import moe_ops
 from warpwave.backends.moe_tiles import tiled_experts
@@ -35,6 +35,8 @@ class HipBackend(KernelBackend):
             return f"needs {' or '.join(AMD_ARCHS)}, not {spec.device.arch}"
         if spec.op != "plan_attention" and spec.dtype not in HALF_FLOATS:
             return f"takes float16 and bfloat16, not {spec.dtype}"
-        if spec.op != "mla_attention" and (widest := max(spec.head_dims, default=0)) > _WIDEST_HEAD:
+        if spec.op == "mla_attention":
+            return decline_widths(spec)
+        if (widest := max(spec.head_dims, default=0)) > _WIDEST_HEAD:
             return f"takes head sizes up to {_WIDEST_HEAD}, not {widest}"
         return None
