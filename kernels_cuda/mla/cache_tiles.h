@@ -67,8 +67,8 @@ class Copier {
   static constexpr int kChunk = 16 / sizeof(Stored), kCopies = kLatent / (8 * kChunk);
   static constexpr int kCopyStep = kChunk / 8 * CacheTile::kPanelBytes;
 
-  WARPWAVE_DEVICE int row(int half) const { return warp_ * 8 + half * 4 + lane_index() / 8; }
-  WARPWAVE_DEVICE static int column() { return lane_index() % 8 * kChunk; }
+  WARPWAVE_DEVICE int row(int half) const { return warp_ * 8 + half * 4 + unhoisted_lane() / 8; }
+  WARPWAVE_DEVICE static int column() { return unhoisted_lane() % 8 * kChunk; }
   WARPWAVE_DEVICE static bool has_rope_chunk() { return column() < kRope; }
 
   WARPWAVE_DEVICE static uint32 first_chunk(CacheTile tile, int row) {

@@ -88,7 +88,8 @@ class Scorer {
   /// a panel at a time, into the layout of an operand. The rotary panel stays there.
   WARPWAVE_DEVICE void take_queries(const Params& p, const Item& item) {
     const Panel panel = {shared_address(shared().query_rope)};
-    const int first_row = warp_ * 16 + lane_index() / 8, column = lane_index() % 8 * 8;
+    const int lane = unhoisted_lane();
+    const int first_row = warp_ * 16 + lane / 8, column = lane % 8 * 8;
     uint32 loaded[kLatentPanels + 1][4][4];
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -108,17 +109,17 @@ class Scorer {
       __syncwarp();
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        store_chunk(panel.chunk(first_row + 4 * i, lane_index() % 8, 0), loaded[j][i]);
-        if (j == kLatentPanels - 1 && lane_index() % 8 >= 6) {
+        store_chunk(panel.chunk(first_row + 4 * i, lane % 8, 0), loaded[j][i]);
+        if (j == kLatentPanels - 1 && lane % 8 >= 6) {
           const int row = first_row + 4 * i;
-          store_chunk(shared_address(shared().query_step) + row / 8 * 256 + lane_index() % 2 * 128 + row % 8 * 16,
+          store_chunk(shared_address(shared().query_step) + row / 8 * 256 + lane % 2 * 128 + row % 8 * 16,
                       loaded[j][i]);
         }
       }
       __syncwarp();
 #pragma unroll
       for (int i = 0; i < 4 && 4 * j + i < kHeldSteps; ++i) {
-        load_matrices<false>(query_[4 * j + i], panel.chunk(warp_ * 16 + lane_index() % 16, lane_index() / 16, 2 * i));
+        load_matrices<false>(query_[4 * j + i], panel.chunk(warp_ * 16 + lane % 16, lane / 16, 2 * i));
       }
     }
     fence_async_proxy();

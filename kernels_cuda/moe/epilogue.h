@@ -67,7 +67,6 @@ WARPWAVE_DEVICE void write_item(const Params& p, const Item& item, const Sums& s
     named_barrier_wait(1, 32 * kComputeWarps);
 #pragma unroll
     for (int piece = 0; piece < kPieces; ++piece) {
-      if (piece * kPieceRows >= item.rows) break;
       chunks[piece] = transpose_piece(sums, piece, space, warp);
       space.largest[piece * kPieceRows + lane_row][warp] = team_largest<kChunks>(largest_magnitude(chunks[piece]));
     }

@@ -8,6 +8,13 @@ extern __shared__ __align__(1024) uint8 dynamic_shared[];
 WARPWAVE_DEVICE uint32 shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
 WARPWAVE_DEVICE int lane_index() { return threadIdx.x % 32; }
 
+/// The compiler can't hoist what follows from this out of a loop, where it would hold registers that are scarce.
+WARPWAVE_DEVICE int unhoisted_lane() {
+  uint32 lane;
+  asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane));
+  return lane % 32;
+}
+
 /// The shuffle tells the compiler that the whole warp has one value.
 WARPWAVE_DEVICE int warp_index() { return __shfl_sync(~0u, threadIdx.x / 32, 0); }
 
