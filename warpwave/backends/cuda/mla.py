@@ -2,8 +2,8 @@
 
 from warpwave.backends.cuda import hopper
 from warpwave.backends.mla import MlaKernel
+from warpwave.backends.mla_tiles import tiled_mla
 from warpwave.call import Call
-from warpwave.errors import Declined
 from warpwave.jit import params
 
 _TILE_ROWS = _TILE_KEYS = 64
@@ -31,7 +31,7 @@ def _tensor_maps(call: Call) -> tuple[int, dict[str, params.Field]]:
 def choose_kernel(call: Call) -> MlaKernel:
     moved = ("q_latent", "q_rope", "latent_cache", "rope_cache", "out")
     if not (hopper.has_wgmma(call.device) and hopper.moves_in_chunks(*(call[name] for name in moved))):
-        raise Declined("no kernel")
+        return tiled_mla("kernels_cuda/mla/mla_mma.cu", call)
     strip, maps = _tensor_maps(call)
     source = "kernels_cuda/mla/mla_wgmma.cu"
     return MlaKernel(source, _TILE_ROWS, 384, _SHARED_BYTES, constants={"kStripKeys": strip, **TUNE}, tensor_maps=maps)

@@ -2,8 +2,8 @@
 
 from warpwave.backends.cuda import hopper
 from warpwave.backends.moe import ExpertKernel
+from warpwave.backends.moe_tiles import tiled_experts
 from warpwave.call import Call
-from warpwave.errors import Declined
 from warpwave.jit import params
 
 _WEIGHT_ROWS, _PANEL_BYTES = 256, 128
@@ -26,7 +26,7 @@ def choose_kernel(call: Call, is_gated: bool) -> ExpertKernel:
     is_fp8 = weights.dtype != x.dtype
     reads_x = is_fp8 or (hopper.moves_in_chunks(x) and 0 <= x.strides[0] * x.itemsize < 2**32)
     if not (hopper.has_wgmma(call.device) and reads_x and _weight_dims(call, True) and _weight_dims(call, False)):
-        raise Declined("no kernel")
+        return tiled_experts("kernels_cuda/moe/experts_mma.cu", call, is_gated)
     # As many as the registers hold. FP8 needs some for the products of a step.
     tile_rows = 128 if is_fp8 else 144
     return ExpertKernel(
