@@ -21,6 +21,8 @@ HEAD_OPS = ("rope", "append_kv", "rope_append_kv")
 ATTENTION_OPS = ("paged_attention", "ragged_attention", "cascade_attention")
 MOE_OPS = ("route_experts", "moe")
 OPS = (*ROW_OPS, *HEAD_OPS, "merge_states", *SAMPLING_OPS, *LORA_OPS, *ATTENTION_OPS, *MLA_OPS, *MOE_OPS, *FP8_OPS)
+# Their kernels take 16-bit floats alone, and may sum in another order for another layout.
+TILED_OPS = (*ATTENTION_OPS, "mla_attention", "moe")
 DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16, "fp32": torch.float32}
 POSITIONS = 50
 

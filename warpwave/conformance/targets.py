@@ -15,15 +15,15 @@ from torch import Tensor
 
 from warpwave import registry
 from warpwave.call import Spec
-from warpwave.conformance.examples import ATTENTION_OPS, OPS
+from warpwave.conformance.examples import ATTENTION_OPS, OPS, TILED_OPS
 from warpwave.conformance.lora_cases import LORA_OPS
 from warpwave.devices import AMD_ARCHS, Device, named_device
 
 # The vendors that each of our GPU back ends runs on, and the ops that it may not decline there.
 _PROMISES = {
-    "cuda": (("nvidia",), (*ATTENTION_OPS, *LORA_OPS)),
-    "hip": (("amd",), (*ATTENTION_OPS, *LORA_OPS)),
-    "portable": (("nvidia", "amd"), tuple(op for op in OPS if op not in (*ATTENTION_OPS, "mla_attention", "moe"))),
+    "cuda": (("nvidia",), (*TILED_OPS, *LORA_OPS)),
+    "hip": (("amd",), (*TILED_OPS, *LORA_OPS)),
+    "portable": (("nvidia", "amd"), tuple(op for op in OPS if op not in TILED_OPS)),
 }
 _HEAD_DIMS = {**dict.fromkeys(ATTENTION_OPS, (128, 128)), "mla_attention": (512, 64)}
 _STALL_CYCLES = 50_000_000

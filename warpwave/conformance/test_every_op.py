@@ -8,7 +8,7 @@ import torch
 
 import warpwave
 from warpwave.conformance.accuracy import assert_same_bits
-from warpwave.conformance.examples import ATTENTION_OPS, DTYPES, OPS, example
+from warpwave.conformance.examples import ATTENTION_OPS, DTYPES, OPS, TILED_OPS, example
 from warpwave.conformance.fp8_cases import FP8_OPS
 from warpwave.conformance.harness import (
     assert_right,
@@ -27,9 +27,6 @@ from warpwave.conformance.targets import is_small
 from warpwave.ops import dispatch
 
 pytestmark = pytest.mark.ops(*OPS)
-
-# Their kernels take 16-bit floats alone, and may sum in another order for another layout.
-TILED_OPS = (*ATTENTION_OPS, "mla_attention", "moe")
 
 
 def test_the_suite_knows_every_op():
