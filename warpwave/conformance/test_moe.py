@@ -97,7 +97,7 @@ def test_experts_with_no_rows_one_row_and_hundreds(target, fp8):
 @pytest.mark.parametrize("idle", [0, 40, 300])
 def test_loads_at_the_edges_of_tiles(target, idle, fp8):
     """Idle experts lower the average, and so the tile, under the same loads."""
-    loads = [edge + step for edge in (8, 16, 32, 64, 128, 256, 512) for step in (-1, 0, 1)]
+    loads = [edge + step for edge in (8, 16, 32, 64, 128, 144, 256, 288) for step in (-1, 0, 1)]
     check(target, MOE, MoeCase(loads=[*loads, *[0] * idle], top_k=4, fp8=fp8).arguments())
 
 
