@@ -4,6 +4,6 @@
 
 WARPWAVE_KERNEL(mla_mfma, kThreads, kResidentBlocks) {
   WARPWAVE_SHARED Shared shared;
-  static_assert(sizeof(shared) == kSharedBytes);
+  static_assert(sizeof(shared) <= kSharedBytes);
   attend_tiles<MfmaUnit>(p, shared);
 }

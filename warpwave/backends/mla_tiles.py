@@ -9,7 +9,7 @@ _PARTS = {16: 4, 32: 4, 64: 2}
 _UNIT_ROWS, _STEP_KEYS, _CHUNK = 16, 32, 8
 _STAGE_BYTES = _STEP_KEYS * (LATENT + ROPE) * 2
 _WAVE_SCORE_BYTES = _UNIT_ROWS * _STEP_KEYS * 4
-_ITEM_LIST_BYTES = 1024
+_MOST_ITEM_LIST_BYTES = 2048
 # Each thread of a multiprocessor with more waves would have too few registers.
 _RESIDENT_WAVES = 8
 
@@ -28,7 +28,7 @@ def tiled_mla(source: str, call: Call) -> MlaKernel:
     rows = next((rows for rows in shapes if rows >= wanted), shapes[-1])
 
     waves = rows // _UNIT_ROWS * _PARTS[rows]
-    shared_bytes = stages * _STAGE_BYTES + waves * _WAVE_SCORE_BYTES + _ITEM_LIST_BYTES
+    shared_bytes = stages * _STAGE_BYTES + waves * _WAVE_SCORE_BYTES + _MOST_ITEM_LIST_BYTES
     resident = min(_RESIDENT_WAVES // waves, max(device.shared_bytes // shared_bytes, 1))
     threads = waves * device.wave_size
     constants = {
