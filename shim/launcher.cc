@@ -103,6 +103,32 @@ TVM_FFI_DLL_EXPORT int __tvm_ffi_load_kernel(void*, Args args, int, TVMFFIAny* r
   });
 }
 
+/// synchronize(device, stream)
+TVM_FFI_DLL_EXPORT int __tvm_ffi_synchronize(void*, Args args, int, TVMFFIAny* result) {
+  return guarded(result, [&] {
+    detail::DeviceGuard guard(args[0].v_int64);
+    detail::synchronize(args[1].v_ptr);
+    return make_value(kTVMFFINone);
+  });
+}
+
+/// is_capturing(device, stream) -> bool
+TVM_FFI_DLL_EXPORT int __tvm_ffi_is_capturing(void*, Args args, int, TVMFFIAny* result) {
+  return guarded(result, [&] {
+    detail::DeviceGuard guard(args[0].v_int64);
+    return make_value(kTVMFFIBool, detail::is_capturing(args[1].v_ptr));
+  });
+}
+
+/// copy_to_host(device, source, destination, bytes)
+TVM_FFI_DLL_EXPORT int __tvm_ffi_copy_to_host(void*, Args args, int, TVMFFIAny* result) {
+  return guarded(result, [&] {
+    detail::DeviceGuard guard(args[0].v_int64);
+    detail::copy_to_host(args[2].v_ptr, args[1].v_ptr, args[3].v_int64);
+    return make_value(kTVMFFINone);
+  });
+}
+
 /// bind(recipe) -> a function that launches the recipe on its arguments, with no look-up.
 TVM_FFI_DLL_EXPORT int __tvm_ffi_bind(void*, Args args, int, TVMFFIAny* result) {
   return guarded(result, [&] {

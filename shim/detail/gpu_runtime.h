@@ -267,4 +267,26 @@ inline void free_on_stream(void* memory, Stream stream) {
   release.call(memory, stream);
 }
 
+/// Waits for the work in a stream. A kernel's fault is thrown from here.
+inline void synchronize(Stream stream) {
+  checked(find("cuStreamSynchronize", "cudaStreamSynchronize", "hipStreamSynchronize"), stream);
+}
+
+/// Whether a graph is being captured on the stream.
+inline bool is_capturing(Stream stream) {
+  int status = 0;
+  checked(find("cuStreamIsCapturing", "cudaStreamIsCapturing", "hipStreamIsCapturing"), stream, &status);
+  return status != vendor::kNotCapturing;
+}
+
+/// Copies device memory and waits for the copy. An address that is not mapped throws, but faults nothing.
+inline void copy_to_host(void* destination, const void* source, size_t bytes) {
+  const Symbol copy = find("cuMemcpyDtoH_v2", "cudaMemcpy", "hipMemcpy");
+#if defined(WARPWAVE_CUDA_DRIVER)
+  checked(copy, destination, source, bytes);
+#else
+  checked(copy, destination, source, bytes, vendor::kDeviceToHost);
+#endif
+}
+
 }  // namespace warpwave::detail

@@ -19,6 +19,9 @@ inline constexpr int kSharedMemoryOptIn = 97;
 
 inline constexpr int kMaxDynamicSharedMemory = 8;
 
+inline constexpr int kNotCapturing = 0;
+inline constexpr int kDeviceToHost = 2;
+
 inline constexpr int kClusterDimension = 4;
 inline constexpr int kProgrammaticSerialization = 6;
 
@@ -69,6 +72,9 @@ struct alignas(8) DeviceProperties {
   char architecture[256];
   char more_unused[56];
 };
+
+inline constexpr int kNotCapturing = 0;
+inline constexpr int kDeviceToHost = 2;
 
 inline constexpr size_t kLaunchBufferPointer = 1;
 inline constexpr size_t kLaunchBufferSize = 2;

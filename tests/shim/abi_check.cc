@@ -29,6 +29,8 @@ static_assert(both_are(ours::kClusterDimension, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIME
                        cudaLaunchAttributeClusterDimension));
 static_assert(both_are(ours::kProgrammaticSerialization, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                        cudaLaunchAttributeProgrammaticStreamSerialization));
+static_assert(both_are(ours::kNotCapturing, CU_STREAM_CAPTURE_STATUS_NONE, cudaStreamCaptureStatusNone));
+static_assert(ours::kDeviceToHost == cudaMemcpyDeviceToHost);
 
 template <typename Ours, typename Theirs>
 constexpr bool kSameExtent = sizeof(Ours) == sizeof(Theirs) && alignof(Ours) == alignof(Theirs);

@@ -14,6 +14,8 @@ static_assert(ours::kMultiprocessorCount == hipDeviceAttributeMultiprocessorCoun
 static_assert(ours::kCapabilityMajor == hipDeviceAttributeComputeCapabilityMajor);
 static_assert(ours::kCapabilityMinor == hipDeviceAttributeComputeCapabilityMinor);
 static_assert(ours::kSharedMemoryOptIn == hipDeviceAttributeMaxSharedMemoryPerBlock);
+static_assert(ours::kNotCapturing == hipStreamCaptureStatusNone && sizeof(hipStreamCaptureStatus) == sizeof(int));
+static_assert(ours::kDeviceToHost == hipMemcpyDeviceToHost);
 
 using Ours = ours::DeviceProperties;
 using Theirs = hipDeviceProp_tR0600;
@@ -36,6 +38,9 @@ static_assert(sizeof(Takes<hipFunction_t, unsigned, unsigned, unsigned, unsigned
                            hipStream_t, void**, void**>{hipModuleLaunchKernel}));
 static_assert(sizeof(Takes<void**, size_t, hipStream_t>{hipMallocAsync}));
 static_assert(sizeof(Takes<void*, hipStream_t>{hipFreeAsync}));
+static_assert(sizeof(Takes<hipStream_t>{hipStreamSynchronize}));
+static_assert(sizeof(Takes<hipStream_t, hipStreamCaptureStatus*>{hipStreamIsCapturing}));
+static_assert(sizeof(Takes<void*, const void*, size_t, hipMemcpyKind>{hipMemcpy}));
 
 // HIP casts these to pointers, which no constant expression can compare.
 int main() {
