@@ -72,6 +72,20 @@ def dump_dir() -> Path | None:
     return _path("WARPWAVE_DUMP_DIR")
 
 
+def dumped_calls() -> tuple[str, ...]:
+    """Names of ops, numbers of calls and ranges of them. None at all selects every call."""
+    words = os.environ.get("WARPWAVE_DUMP_CALLS", "").split(",")
+    return tuple(word.strip() for word in words if word.strip())
+
+
+def dump_limit_bytes() -> int:
+    """The most that one process keeps in `dump_dir`."""
+    value = os.environ.get("WARPWAVE_DUMP_MIB", "").strip() or "4096"
+    if not value.isdecimal() or int(value) == 0:
+        raise ValueError(f"WARPWAVE_DUMP_MIB is {value!r}; expected a whole number of MiB, at least 1")
+    return int(value) << 20
+
+
 def cuda_compiler() -> str:
     return _choice("WARPWAVE_CUDA_COMPILER", ("nvrtc", "nvcc"), "nvrtc")
 

@@ -49,6 +49,13 @@ class TensorInfo:
     def itemsize(self) -> int:
         return _DTYPE_BYTES[self.dtype]
 
+    @property
+    def span(self) -> tuple[int, int]:
+        """The address of its lowest byte, and that after its highest. It must not be empty."""
+        reaches = [stride * (size - 1) * self.itemsize for stride, size in zip(self.strides, self.shape, strict=True)]
+        below = sum(reach for reach in reaches if reach < 0)
+        return self.address + below, self.address + sum(reaches) - below + self.itemsize
+
     def has_aligned_rows(self, elements: int) -> bool:
         """Whether the last dimension can be moved in whole, aligned vectors of `elements`."""
         if self.strides[-1] != 1 or self.shape[-1] % elements:
@@ -88,21 +95,20 @@ def describe(tensor: Tensor, slot: int = 0) -> TensorInfo:
     return TensorInfo(tuple(view.shape), tuple(view.strides), str(view.dtype), place, address, slot)
 
 
-def allocate(like: Tensor, shape: tuple[int, ...] | None = None, dtype: str | None = None) -> Tensor | None:
-    """A new dense tensor beside `like`, by default of its shape and dtype; None if we can't make one."""
+def allocate(
+    like: Tensor, shape: tuple[int, ...] | None = None, dtype: str | None = None, zeroed: bool = False
+) -> Tensor | None:
+    """A new dense torch tensor or stand-in beside `like`, by default of its shape and dtype; None for other kinds."""
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(like, torch.Tensor):
-        if shape is None and dtype is None:
+        if shape is None and dtype is None and not zeroed:
             return torch.empty_like(like, memory_format=torch.contiguous_format)
-        return like.new_empty(like.shape if shape is None else shape, dtype=dtype and getattr(torch, dtype))
+        make = like.new_zeros if zeroed else like.new_empty
+        return make(like.shape if shape is None else shape, dtype=dtype and getattr(torch, dtype))
     if isinstance(like, TensorInfo):
         shape = like.shape if shape is None else shape
         strides = tuple(math.prod(shape[dim + 1 :]) for dim in range(len(shape)))
         return TensorInfo(shape, strides, dtype or like.dtype, like.place)
-    if hasattr(like, "__array_namespace__"):
-        return like.__array_namespace__().empty(
-            like.shape if shape is None else shape, dtype=dtype or like.dtype, device=like.device
-        )
     return None
 
 
@@ -110,4 +116,11 @@ def as_torch(value: Any) -> Any:
     """A tensor as a torch view of the same memory; anything else as it is."""
     from torch.utils.dlpack import from_dlpack
 
-    return from_dlpack(value) if is_tensor(value) and not is_torch(value) else value
+    if not is_tensor(value) or is_torch(value):
+        return value
+    if hasattr(value, "__dlpack_c_exchange_api__"):
+        import tvm_ffi
+
+        # Unlike `__dlpack__`, this way takes a parameter that requires a gradient.
+        value = tvm_ffi.from_dlpack(value)
+    return from_dlpack(value)

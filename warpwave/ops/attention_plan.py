@@ -4,6 +4,8 @@ from warpwave import registry
 from warpwave.ops import attention_checks
 from warpwave.ops.attention import PAGED, attention_outputs
 from warpwave.ops.dispatch import Op
+from warpwave.ops.frameworks import allow_rewriting
+from warpwave.ops.tracing import run_while_tracing
 from warpwave.tensors import Tensor
 
 _PLAN = Op(
@@ -16,9 +18,15 @@ _PLAN = Op(
     runs_when_empty=True,
 )
 
-# Room for any back end's schedule, in int64 words.
-_SCHEDULE_WORDS = 16
-_SCHEDULE_WORDS_PER_REQUEST = 16
+
+def schedule_words(requests: int) -> int:
+    """Room for any back end's schedule, even in the int32 words that JAX gives for int64."""
+    return 32 + 32 * requests
+
+
+@run_while_tracing
+def _makes_schedule(backend: str) -> bool:
+    return _PLAN.name in registry.named(backend, "plan_attention: backend").ops
 
 
 class AttentionPlan:
@@ -39,15 +47,12 @@ class AttentionPlan:
         self._geometry = (requests if geometry[0] is None else geometry[0], *geometry[1:])
         self._visibility = visibility
         self._backend = backend
-        self._fitting_shapes: object = None
         # A back end that makes no schedule of its own runs from the copied lengths.
-        makes_schedule = backend is not None and _PLAN.name in registry.named(backend, "plan_attention: backend").ops
-        self._planner = backend if makes_schedule else None
+        self._planner = backend if backend is not None and _makes_schedule(backend) else None
         names = ("kv_lens", "q_indptr", "page_indptr")
-        words = _SCHEDULE_WORDS + _SCHEDULE_WORDS_PER_REQUEST * requests
         self._planned = (
             *(None if x is None else _PLAN.allocate(name, x) for name, x in zip(names, lengths, strict=True)),
-            _PLAN.allocate("kv_lens", kv_lens, (words,), "int64"),
+            _PLAN.allocate("kv_lens", kv_lens, (schedule_words(requests),), "int64"),
         )
         self.update()
 
@@ -56,6 +61,7 @@ class AttentionPlan:
 
         A graph that captured `run` sees the new plan. `update` can be captured too.
         """
+        allow_rewriting(*self._planned)
         _PLAN.run(*self._lengths, self._page_table, *self._geometry, *self._visibility, *self._planned, self._planner)
 
     def run(
@@ -76,10 +82,13 @@ class AttentionPlan:
         out: Tensor | tuple[Tensor, Tensor] | None = None,
     ) -> Tensor | tuple[Tensor, Tensor]:
         """`paged_attention` on the planned batch, with the same bits. It leaves the plan as it is."""
-        shapes = (getattr(q, "shape", None), getattr(k_cache, "shape", None))
-        if shapes != self._fitting_shapes or None in shapes:
+        try:
+            rows, pages = q.shape, k_cache.shape
+            fits = (rows[0], rows[1], pages[2], pages[1]) == self._geometry
+        except (AttributeError, IndexError):
+            fits = False
+        if not fits:
             self._check_fit(q, k_cache)
-            self._fitting_shapes = shapes
         output, lse = attention_outputs(PAGED, q, "v_cache", v_cache, out, return_lse)
         PAGED.run(
             q, k_cache, v_cache, self._page_table, *self._planned, *self._visibility,

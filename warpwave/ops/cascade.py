@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from warpwave.ops.attention import paged_attention
+from warpwave.ops.frameworks import allow_rewriting
 from warpwave.ops.merge import merge_states
 from warpwave.tensors import Tensor
 
@@ -69,5 +70,6 @@ def cascade_attention(
         )  # fmt: skip
     except (TypeError, ValueError) as error:
         raise _renamed(error, {}) from None
+    allow_rewriting(*own)
     merge_states(own[0], own[1], prefix[0], prefix[1], out=own, backend=backend if backend == "reference" else None)
     return own if return_lse else own[0]

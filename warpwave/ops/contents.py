@@ -31,14 +31,3 @@ class Contents:
         self.require_range(name, 0, highest)
         values = self._arguments[name]
         self.require(name, values.diff(prepend=values[:1]) >= 0, "no less than the entry before it")
-
-
-def can_synchronise(place: tuple[str, int]) -> bool:
-    """False while a graph is being captured."""
-    import torch
-
-    return (
-        place[0] not in ("cuda", "rocm")
-        or not torch.cuda.is_available()
-        or not torch.cuda.is_current_stream_capturing()
-    )

@@ -1,5 +1,6 @@
 """The way from a public function to a back end."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -9,13 +10,16 @@ from warpwave import registry, settings
 from warpwave.call import Call, Spec
 from warpwave.devices import Device
 from warpwave.jit.launcher import RecipeTable, device_at, launcher_for
-from warpwave.ops import recording, self_check
+from warpwave.ops import api_log, frameworks, recording, self_check, streams
 from warpwave.ops.checks import Checks
-from warpwave.ops.contents import Contents, can_synchronise
+from warpwave.ops.contents import Contents
 from warpwave.ops.overlap import check_overlap
-from warpwave.tensors import Tensor, allocate, describe, is_tensor
+from warpwave.ops.tracing import run_while_tracing, traced_as
+from warpwave.tensors import Tensor, TensorInfo, allocate, describe, is_tensor
 
 OPS: dict[str, "Op"] = {}
+
+_modules = sys.modules
 
 
 @dataclass
@@ -29,6 +33,22 @@ _dry_run: ContextVar[_DryRun | None] = ContextVar("dry_run", default=None)
 
 def _knows_no_call(*arguments: Any) -> bool:
     return False
+
+
+@run_while_tracing
+def _define_for_torch(name: str) -> None:
+    from warpwave.ops import torch_library
+
+    op = OPS[name]
+    # Looked up at each call, as it is in an eager one.
+    torch_library.define(name, op.parameters, op.outputs, lambda *arguments: OPS[name].run(*arguments))
+
+
+def _run_in_graph(op: "Op", *arguments: Any) -> None:
+    from warpwave.ops import torch_library
+
+    _define_for_torch(op.name)
+    torch_library.call(op.name, op.parameters, op.outputs, arguments)
 
 
 class Op:
@@ -49,9 +69,9 @@ class Op:
         integers that change with every call. An op does nothing when its first argument is empty,
         unless it `runs_when_empty`."""
         self.name = name
-        self._parameters = parameters.split()
+        self.parameters = self._parameters = parameters.split()
         self._validate = validate
-        self._outputs = outputs
+        self.outputs = self._outputs = outputs
         self._check_contents = check_contents
         self._live = live
         self._runs_when_empty = runs_when_empty
@@ -63,8 +83,15 @@ class Op:
         self._table: RecipeTable | None = None
         self._run_if_known: Callable[..., bool] = _knows_no_call
 
+    @traced_as(_run_in_graph)
     def run(self, *arguments: Any) -> None:
         """Takes the parameters in order, then the name of a back end or None."""
+        # A process that has neither framework is spared the look at each argument.
+        if ("cupy" in _modules or "jax" in _modules) and (guest := frameworks.guest_among(arguments)):
+            guest.run(
+                self.name, dict(zip((*self.parameters, "backend"), arguments, strict=True)), self.outputs, self.run
+            )
+            return
         try:
             if self._run_if_known(*arguments):
                 return
@@ -75,10 +102,21 @@ class Op:
         self._run_cold(arguments)
 
     def allocate(
-        self, name: str, like: Tensor, shape: tuple[int, ...] | None = None, dtype: str | None = None
+        self,
+        name: str,
+        like: Tensor,
+        shape: tuple[int, ...] | None = None,
+        dtype: str | None = None,
+        zeroed: bool = False,
     ) -> Tensor:
-        """An output beside the argument `name`."""
-        output = allocate(like, shape, dtype)
+        """An output beside the argument `name`, of the same framework."""
+        output = allocate(like, shape, dtype, zeroed)
+        if output is not None:
+            return output
+        try:
+            output = frameworks.allocate_beside(like, shape, dtype, zeroed)
+        except TypeError as error:
+            raise TypeError(f"{self.name}: {error}; expected tensors of a framework that can hold the result") from None
         if output is None:
             self.shape(name, like)
             raise TypeError(f"{self.name}: can't allocate an output beside a {type(like).__name__}; expected out=")
@@ -101,12 +139,18 @@ class Op:
             raise TypeError(f"{self.name}: out is a {type(out).__name__}; expected a pair of tensors")
         return out[0], out[1]
 
+    def check_contents(self, named: Mapping[str, Any]) -> None:
+        """Reads the index tensors of a valid call back, and raises ValueError for a bad entry."""
+        if self._check_contents:
+            with streams.torch_beside(named[self.parameters[0]]):
+                self._check_contents(Contents(self.name, named))
+
     def _validated(self, arguments: Sequence[Any], device: Device | None) -> Call:
-        checks = Checks(self.name, dict(zip(self._parameters, arguments[:-1], strict=True)))
+        checks = Checks(self.name, dict(zip(self.parameters, arguments[:-1], strict=True)))
         self._validate(checks)
         place = checks.one_place()
-        check_overlap(checks, self._outputs)
-        dtype = checks[self._parameters[0]].dtype
+        check_overlap(checks, self.outputs)
+        dtype = checks[self.parameters[0]].dtype
         spec = Spec(self.name, device or device_at(place), dtype, frozenset(checks.features), checks.head_dims)
         return Call(spec, checks.arguments)
 
@@ -116,29 +160,44 @@ class Op:
             dry_run.calls.append((self._validated(arguments, dry_run.device), requested))
             return
 
-        call = self._validated(arguments, None)
-        first = call[self._parameters[0]]
+        if not api_log.is_wanted():
+            call = self._validated(arguments, None)
+            with streams.pinned(arguments[0], call[self.parameters[0]].place):
+                self._serve(call, arguments, None)
+            return
+        with api_log.LoggedCall(self.name, dict(zip(self.parameters, arguments, strict=False)), self.outputs) as log:
+            call = self._validated(arguments, None)
+            with streams.pinned(arguments[0], call[self.parameters[0]].place):
+                log.note_inputs(call, requested, OPS)
+                self._serve(call, arguments, log)
+
+    def _serve(self, call: Call, arguments: Sequence[Any], log: api_log.LoggedCall | None) -> None:
+        requested, first = arguments[-1], call[self.parameters[0]]
         if first.numel == 0 and not self._runs_when_empty:
             registry.choose(call.spec, None, requested)
             return
-        given = zip(self._parameters, arguments[:-1], strict=True)
-        named = {name: value if is_tensor(value) else call[name] for name, value in given}
+        given = zip(self.parameters, arguments[:-1], strict=True)
+        named = {name: value if isinstance(call[name], TensorInfo) else call[name] for name, value in given}
         recording.note(call, requested)
         choice = self_check.choose(call, named, requested)
         checked = settings.checked()
-        if checked and self._check_contents and can_synchronise(first.place):
-            self._check_contents(Contents(self.name, named))
+        if checked and streams.can_synchronise(first.place):
+            self.check_contents(named)
+        if log:
+            log.note_choice(choice)
         if choice.recipe is None:
-            choice.backend.run(self.name, named)
+            with streams.torch_beside(arguments[0]):
+                choice.backend.run(self.name, named)
             return
 
         launcher = launcher_for(call.device.vendor)
         encoded = launcher.load(choice.recipe, call.device)
         launcher.bind(encoded)(*arguments)
-        if checked or not choice.is_final:
+        # A call that is never remembered comes this way each time, so the warm path has no switch to read.
+        if checked or log or not choice.is_final:
             return
         if self._table is None:
-            self._table = launcher.new_table([*map(call.slot, self._outputs)], [*map(call.slot, self._live)])
+            self._table = launcher.new_table([*map(call.slot, self.outputs)], [*map(call.slot, self._live)])
             self._run_if_known = self._table.run_if_known
         self._table.remember(encoded, arguments)
 

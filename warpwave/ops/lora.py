@@ -151,9 +151,7 @@ def lora_shrink(
     """
     if out is None:
         shape = (_SHRINK.shape("x", x, 2)[0], _SHRINK.shape("a", a, 3)[1])
-        out = _SHRINK.allocate("x", x, shape)
-        if not isinstance(out, TensorInfo):
-            out[...] = 0
+        out = _SHRINK.allocate("x", x, shape, zeroed=True)
     _SHRINK.run(x, a, out, scale, slices, adapters, lengths, ranks, batch_invariant, workspace, backend)
     return out
 

@@ -12,12 +12,6 @@ def _steps(tensor: TensorInfo) -> list[tuple[int, int]]:
     return [(stride, size) for stride, size in zip(tensor.strides, tensor.shape, strict=True) if size > 1]
 
 
-def _span(tensor: TensorInfo) -> tuple[int, int]:
-    reaches = [stride * (size - 1) * tensor.itemsize for stride, size in _steps(tensor)]
-    below, above = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
-    return tensor.address + below, tensor.address + above + tensor.itemsize
-
-
 def _overlaps_itself(tensor: TensorInfo) -> bool:
     covered = 0
     for stride, size in sorted((abs(stride), size) for stride, size in _steps(tensor)):
@@ -28,7 +22,7 @@ def _overlaps_itself(tensor: TensorInfo) -> bool:
 
 
 def _share_memory(first: TensorInfo, second: TensorInfo) -> bool:
-    (first_begin, first_end), (second_begin, second_end) = _span(first), _span(second)
+    (first_begin, first_end), (second_begin, second_end) = first.span, second.span
     if first_begin >= second_end or second_begin >= first_end:
         return False
 

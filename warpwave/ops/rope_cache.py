@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from warpwave.ops.checks import Checks
+from warpwave.ops.frameworks import framework_of_device
 from warpwave.tensors import Tensor
 
 _ORIGINAL_LENGTH = "original_max_position_embeddings"
@@ -60,7 +61,7 @@ def _yarn_stretch(pairs: Tensor, theta: float, values: Mapping[str, Any]) -> Ten
     if values.get("truncate", True):
         first, last = math.floor(first), math.ceil(last)
     first, last = max(first, 0), min(last, rotary_dim - 1)
-    return ((pairs - first) / (last - first or 1e-3)).clamp(0, 1)
+    return ((pairs - first) / (last - first or 1e-3)).clip(0, 1)
 
 
 def _yarn_amplitude(values: Mapping[str, Any]) -> float:
@@ -80,10 +81,12 @@ def rope_cache(
     scaling: Mapping[str, Any] | None = None,
     device: Any = None,
 ) -> Tensor:
-    """Returns a float32 torch tensor `[max_position, rotary_dim]`: each position's cosines, then its sines.
+    """Returns a float32 tensor `[max_position, rotary_dim]`: each position's cosines, then its sines.
 
     `scaling` is the `rope_scaling` of a Hugging Face config, with a `rope_type` of `default`, `linear`,
     `llama3` or `yarn`. YaRN's attention factor is folded into the table. Angles are computed in float64.
+
+    The table is a torch tensor, unless `device` is a device of CuPy or JAX or a place of Paddle.
     """
     checks = Checks(
         "rope_cache", {"max_position": max_position, "rotary_dim": rotary_dim, "theta": theta, "scaling": scaling}
@@ -93,18 +96,24 @@ def rope_cache(
         checks.fail("rotary_dim", f"is {rotary_dim}", "an even number")
     kind, values = _read_scaling(checks, checks.number("theta", above=1.0))
 
-    import torch
+    import numpy
 
-    pairs = torch.arange(rotary_dim // 2, dtype=torch.float64, device="cpu")
+    pairs = numpy.arange(rotary_dim // 2, dtype=numpy.float64)
     frequencies = theta ** (-2 * pairs / rotary_dim)
     stretch: Tensor = 1.0
     if kind == "llama3":
         turns = values[_ORIGINAL_LENGTH] * frequencies / (2 * math.pi)
         high, low = values["high_freq_factor"], values["low_freq_factor"]
-        stretch = ((high - turns) / (high - low)).clamp(0, 1)
+        stretch = ((high - turns) / (high - low)).clip(0, 1)
     elif kind == "yarn":
         stretch = _yarn_stretch(pairs, theta, values)
     frequencies *= 1 - stretch + stretch / values.get("factor", 1)
-    angles = torch.outer(torch.arange(max_position, dtype=torch.float64, device="cpu"), frequencies)
-    table = torch.cat([angles.cos(), angles.sin()], dim=1) * (_yarn_amplitude(values) if kind == "yarn" else 1)
-    return table.to(device=torch.get_default_device() if device is None else device, dtype=torch.float32)
+    angles = numpy.outer(numpy.arange(max_position, dtype=numpy.float64), frequencies)
+    amplitude = _yarn_amplitude(values) if kind == "yarn" else 1
+    table = (numpy.hstack([numpy.cos(angles), numpy.sin(angles)]) * amplitude).astype(numpy.float32)
+    if framework := framework_of_device(device):
+        return framework.from_numpy(table, device)
+
+    import torch
+
+    return torch.as_tensor(table, device=torch.get_default_device() if device is None else device)

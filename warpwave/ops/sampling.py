@@ -67,7 +67,7 @@ def sample(
     `seed` and `offset` are ints or integer tensors `[rows]`. With a tensor of seeds, a row's token
     depends only on its own logits, settings, seed and offset: pass the token's position as the
     offset. With one int, each row still has its own random numbers. With None, the seeds come from
-    torch's generator, and a graph draws new ones at each replay.
+    the framework's generator, which JAX lacks; a torch graph draws new ones at each replay.
 
     `valid_out`, bool `[rows]`, is set False for a row that holds a NaN or nothing but -inf.
     `logprob_out`, float32 `[rows]`, gets the token's log-probability before the filters: at the row's

@@ -1,8 +1,11 @@
 """The arguments that the sampling ops share: temperature, filters and seeds."""
 
+import sys
+
 from warpwave.ops.checks import Checks
 from warpwave.ops.contents import Contents
 from warpwave.ops.dispatch import Op
+from warpwave.ops.frameworks import framework_of
 from warpwave.tensors import FLOATS, INDICES, Tensor, TensorInfo, is_tensor, is_torch
 
 
@@ -51,7 +54,10 @@ def fresh_seeds(op: Op, name: str, scores: Tensor, ndim: int) -> int | Tensor:
     rows = op.shape(name, scores, ndim)[0]
     if isinstance(scores, TensorInfo):
         return 0
-    if not is_torch(scores):
+    if is_torch(scores):
+        # Drawn on the device, where torch's generator moves on at each replay of a graph.
+        return sys.modules["torch"].randint(2**62, (rows,), device=scores.device)
+    framework = framework_of(scores)
+    if framework is None or (seeds := framework.seeds(scores, rows)) is None:
         raise TypeError(f"{op.name}: seed is None beside a {type(scores).__name__}; expected an int or a tensor")
-    # Drawn on the device, where torch's generator moves on at each replay of a graph.
-    return op.allocate(name, scores, (rows,), "int64").random_()
+    return seeds

@@ -96,12 +96,12 @@ class Pattern:
     def call(self, device: Device) -> Call:
         """As the op validates it. Raises what the op would."""
         op, arguments = OPS[self.op], dict(self.given)
-        if unknown := arguments.keys() - set(op._parameters):
+        if unknown := arguments.keys() - set(op.parameters):
             raise ValueError(f"{self.op} has no argument {min(unknown)}")
         for slot, (name, value) in enumerate(self.given):
             if isinstance(value, TensorInfo):
                 arguments[name] = replace(value, address=(slot + 1) * _ADDRESS_STEP + value.address)
-        ((call, _),) = dry_run(op.run, [*map(arguments.get, op._parameters), self.backend], {}, device)
+        ((call, _),) = dry_run(op.run, [*map(arguments.get, op.parameters), self.backend], {}, device)
         return call
 
 

@@ -1,0 +1,128 @@
+"""The file that holds one call's inputs, and which calls get one. docs/debugging.md gives the format.
+
+Tensors are stored as the raw memory that they span, so strides, alignment and aliasing all come back as they were.
+"""
+
+import collections
+import json
+import os
+import re
+import threading
+import warnings
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from warpwave import settings
+from warpwave.call import Call
+from warpwave.ops import streams
+from warpwave.tensors import TensorInfo
+
+FORMAT_VERSION = 1
+METADATA_KEY = "warpwave.call"
+ALIGNMENT = 256
+"""A block keeps its address modulo this."""
+SCRATCH = ("workspace", "schedule")
+"""Arguments whose contents mean nothing outside the process."""
+
+_kept: collections.deque[tuple[int, Path, int]] = collections.deque()
+"""The process, path and size of each dump, oldest first. A forked child inherits its parent's."""
+_lock = threading.Lock()
+
+
+@dataclass
+class _Block:
+    begin: int
+    end: int
+    names: list[str]
+
+    @property
+    def is_stored(self) -> bool:
+        return any(name not in SCRATCH for name in self.names)
+
+
+def _blocks(tensors: Mapping[str, TensorInfo]) -> list[_Block]:
+    """Tensors whose spans meet share a block."""
+    blocks: list[_Block] = []
+    for (begin, end), name in sorted((tensor.span, name) for name, tensor in tensors.items() if tensor.numel):
+        if blocks and begin < blocks[-1].end:
+            blocks[-1].end = max(blocks[-1].end, end)
+            blocks[-1].names.append(name)
+        else:
+            blocks.append(_Block(begin, end, [name]))
+    return blocks
+
+
+def is_selected(op: str, number: int, known_ops: Collection[str]) -> bool:
+    words, answers = settings.dumped_calls(), []
+    for word in words:
+        if numbers := re.fullmatch(r"([0-9]+)(?:-([0-9]+))?", word):
+            answers.append(int(numbers[1]) <= number <= int(numbers[2] or numbers[1]))
+        elif word in known_ops:
+            answers.append(word == op)
+        else:
+            accepted = f"a number, a range such as 10-20, or one of {', '.join(sorted(known_ops))}"
+            raise ValueError(f"WARPWAVE_DUMP_CALLS has {word!r}; expected {accepted}")
+    return not words or any(answers)
+
+
+def _header(call: Call, requested: str | None, tensors: Mapping[str, TensorInfo], blocks: list[_Block]) -> str:
+    homes = {name: (index, block) for index, block in enumerate(blocks) for name in block.names}
+
+    def layout(name: str, tensor: TensorInfo) -> dict[str, Any]:
+        entry = {"dtype": tensor.dtype, "shape": tensor.shape, "strides": tensor.strides}
+        if name in homes:
+            index, block = homes[name]
+            entry |= {"block": index, "offset": tensor.address - block.begin}
+        return entry
+
+    return json.dumps(
+        {
+            "format": FORMAT_VERSION,
+            "op": call.spec.op,
+            "arch": call.device.arch,
+            "backend": requested,
+            "values": {name: value for name, value in call.arguments.items() if name not in tensors},
+            "tensors": {name: layout(name, tensor) for name, tensor in tensors.items()},
+            "blocks": [{"bytes": block.end - block.begin, "shift": block.begin % ALIGNMENT} for block in blocks],
+        }
+    )
+
+
+def _keep(path: Path, limit: int) -> None:
+    """Deletes this process's oldest dumps while they are over the limit: after a crash the newest matter."""
+    with _lock:
+        while _kept and _kept[0][0] != os.getpid():
+            _kept.popleft()
+        _kept.append((os.getpid(), path, path.stat().st_size))
+        excess = sum(size for _, _, size in _kept) - limit
+        while excess > 0 and len(_kept) > 1:
+            _, oldest, size = _kept.popleft()
+            oldest.unlink(missing_ok=True)
+            excess -= size
+
+
+def save(call: Call, requested: str | None, folder: Path, number: int) -> Path | None:
+    """Writes a call whose stream is idle. Warns, and returns None, if it is too large or can't be read."""
+    from safetensors.numpy import save_file
+
+    tensors = {name: value for name, value in call.arguments.items() if isinstance(value, TensorInfo)}
+    place, blocks, limit = next(iter(tensors.values())).place, _blocks(tensors), settings.dump_limit_bytes()
+    stored = {f"block.{index}": block for index, block in enumerate(blocks) if block.is_stored}
+    if sum(block.end - block.begin for block in stored.values()) > limit:
+        warnings.warn(f"warpwave: a call of {call.spec.op} is larger than WARPWAVE_DUMP_MIB; not dumped", stacklevel=1)
+        return None
+    try:
+        contents = {key: streams.read_bytes(place, block.begin, block.end) for key, block in stored.items()}
+    except RuntimeError as error:
+        warnings.warn(f"warpwave: a call of {call.spec.op} can't be read ({error}); not dumped", stacklevel=1)
+        return None
+
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"{os.getpid()}-{number:06}-{call.spec.op}.safetensors"
+    partial = path.with_suffix(".partial")
+    save_file(contents, partial, {METADATA_KEY: _header(call, requested, tensors, blocks)})
+    partial.replace(path)
+    _keep(path, limit)
+    return path

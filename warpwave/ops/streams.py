@@ -1,0 +1,121 @@
+"""The stream and the memory of a call, whichever framework they belong to."""
+
+import contextlib
+import ctypes
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from warpwave.jit.launcher import Launcher, launcher_for
+from warpwave.tensors import Tensor, TensorInfo, describe, is_torch
+
+Place = tuple[str, int]
+
+_VENDORS = {"cuda": "nvidia", "rocm": "amd"}
+
+
+def is_gpu(place: Place) -> bool:
+    return place[0] in _VENDORS
+
+
+def launcher_at(place: Place) -> Launcher:
+    return launcher_for(_VENDORS[place[0]])
+
+
+def _ffi_device(place: Place) -> Any:
+    import tvm_ffi
+
+    return tvm_ffi.device(*place)
+
+
+def launching_on(place: Place, stream: int) -> Any:
+    """A context in which tensors that name no stream to tvm-ffi are launched on this one."""
+    import tvm_ffi
+
+    return tvm_ffi.use_raw_stream(_ffi_device(place), stream)
+
+
+def _ambient_stream(place: Place) -> int:
+    import tvm_ffi
+
+    return int(tvm_ffi.get_raw_stream(_ffi_device(place)) or 0)
+
+
+def stream_of(tensor: Tensor) -> int:
+    """The handle that the launcher gets from tvm-ffi beside this tensor, which is on a GPU."""
+    if is_torch(tensor):
+        return int(sys.modules["torch"].cuda.current_stream(tensor.device).cuda_stream)
+    if hasattr(tensor, "__tvm_ffi_env_stream__"):
+        return int(tensor.__tvm_ffi_env_stream__())
+    return _ambient_stream(describe(tensor).place)
+
+
+def can_synchronise(place: Place) -> bool:
+    """False while a graph is being captured."""
+    if not is_gpu(place):
+        return True
+    torch = sys.modules.get("torch")
+    if torch is not None and torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+        return False
+    # The default stream, 0, can't be captured.
+    stream = _ambient_stream(place)
+    return not (stream and launcher_at(place).is_capturing(place[1], stream))
+
+
+def synchronise(tensor: Tensor) -> None:
+    """Waits for the stream that a call on this tensor uses, and raises if a kernel has faulted."""
+    place = describe(tensor).place
+    if is_gpu(place):
+        launcher_at(place).synchronize(place[1], stream_of(tensor))
+
+
+def pinned(tensor: Tensor, place: Place) -> Any:
+    """A context in which `can_synchronise` knows the stream of a tensor that names its own, as Paddle's do."""
+    if is_gpu(place) and hasattr(tensor, "__tvm_ffi_env_stream__"):
+        return launching_on(place, stream_of(tensor))
+    return contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def torch_beside(tensor: Tensor) -> Iterator[None]:
+    """Within it torch works on the stream of another framework's tensor, so that it can read and write it in order."""
+    if is_torch(tensor) or not is_gpu(place := describe(tensor).place):
+        yield
+        return
+
+    import torch
+
+    if not torch.cuda.is_available():
+        yield
+        return
+    handle = stream_of(tensor)
+    external: Any = torch.cuda.ExternalStream
+    with torch.cuda.stream(external(handle, place[1]) if handle else torch.cuda.default_stream(place[1])):
+        yield
+
+
+def read_bytes(place: Place, begin: int, end: int) -> Any:
+    """The memory between two addresses, as a NumPy array. Raises RuntimeError if a GPU does not have it."""
+    import numpy
+
+    copy = numpy.empty(end - begin, numpy.uint8)
+    if is_gpu(place):
+        launcher_at(place).copy_to_host(place[1], begin, copy.ctypes.data, len(copy))
+    elif place[0] == "cpu":
+        ctypes.memmove(copy.ctypes.data, begin, len(copy))
+    else:
+        raise RuntimeError(f"its tensors are on {place[0]}")
+    return copy
+
+
+def is_mapped(tensor: TensorInfo) -> bool:
+    """False if the GPU lacks the first or the last byte of a tensor that is not empty."""
+    if not is_gpu(tensor.place):
+        return True
+    begin, end = tensor.span
+    try:
+        for address in (begin, end - 1):
+            read_bytes(tensor.place, address, address + 1)
+    except RuntimeError:
+        return False
+    return True

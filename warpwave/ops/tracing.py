@@ -1,0 +1,25 @@
+"""Telling torch.compile how to trace a function, without importing torch and at no cost to an eager call.
+
+Each decorator sets the attribute that Dynamo looks for, as torch's own decorators do.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def traced_as(stand_in: Callable[..., Any]) -> Callable[[Function], Function]:
+    """torch.compile traces `stand_in` in place of the function."""
+
+    def mark(function: Function) -> Function:
+        vars(function)["_torchdynamo_inline"] = stand_in
+        return function
+
+    return mark
+
+
+def run_while_tracing(function: Function) -> Function:
+    """torch.compile calls the function, and keeps its result as a constant."""
+    vars(function)["_dynamo_marked_constant"] = True
+    return function
