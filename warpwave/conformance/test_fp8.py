@@ -135,6 +135,6 @@ def test_the_fnuz_formats_are_refused(target, op):
 
 
 @pytest.mark.ops(PLAIN)
-def test_an_empty_tensor_has_a_usable_scale(target):
+def test_an_empty_tensor_has_a_scale_of_zero(target):
     _, scales = warpwave.quantize_fp8(target.put(torch.zeros(0, 64)), per="tensor", backend=target.backend)
-    assert scales.tolist() == [1.0]
+    assert scales.tolist() == [0.0]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from warpwave.ops.checks import Checks
 from warpwave.ops.dispatch import Op
-from warpwave.tensors import FLOATS, FP8, Tensor, TensorInfo, describe, is_tensor
+from warpwave.tensors import FLOATS, FP8, Tensor, describe, is_tensor
 
 _OCP = "float8_e4m3fn or float8_e5m2"
 
@@ -72,8 +72,12 @@ _ADD_RMSNORM = Op(
 _SILU = Op("silu_and_mul_fp8", "x per scale out scales", _validate_gate, outputs=_OUTPUTS)
 
 
+def _dtype_name(dtype: object) -> str:
+    return getattr(dtype, "__name__", str(dtype)).rpartition(".")[2]
+
+
 def _format(op: Op, dtype: object) -> str:
-    name = str(dtype).removeprefix("torch.")
+    name = _dtype_name(dtype)
     if name not in FP8:
         hint = "; the fnuz formats are not supported" if name.endswith("fnuz") else ""
         raise TypeError(f"{op.name}: dtype is {name}; expected {_OCP}{hint}")
@@ -85,8 +89,10 @@ def _results(op: Op, x: Tensor, per: object, scale: object, dtype: object, out: 
     values, scales = op.pair(out)
     if dtype is not None:
         dtype = _format(op, dtype)
-        if is_tensor(values) and (found := describe(values).dtype) != dtype:
-            raise TypeError(f"{op.name}: out has dtype {found}; expected {dtype}, as dtype says")
+        if is_tensor(values):
+            found = _dtype_name((values if hasattr(values, "dtype") else describe(values)).dtype)
+            if found != dtype:
+                raise TypeError(f"{op.name}: out has dtype {found}; expected {dtype}, as dtype says")
     if values is not None and scales is not None:
         return values, scales
 
@@ -96,10 +102,8 @@ def _results(op: Op, x: Tensor, per: object, scale: object, dtype: object, out: 
     if values is None:
         values = op.allocate("x", x, shape, str(dtype or FP8[0]))
     if scales is None:
-        scales = op.allocate("x", x, _scales_shape(shape, per, scale), "float32")
         # With no tokens nothing runs, and the one scale of a tensor would be whatever the memory held.
-        if 0 in shape and not isinstance(scales, TensorInfo):
-            scales[...] = 1
+        scales = op.allocate("x", x, _scales_shape(shape, per, scale), "float32", zeroed=0 in shape)
     return values, scales
 
 
