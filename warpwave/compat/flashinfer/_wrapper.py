@@ -29,13 +29,9 @@ class Wrapper:
         self._run_name = f"{type(self).__name__}.run"
         self._is_planned = False
         # Engines read this and share it among wrappers. Our schedules need none of it.
-        self.reset_workspace_buffer(workspace, workspace.new_empty(0, dtype=torch.uint8))
+        self._set_workspaces(workspace, workspace.new_empty(0, dtype=torch.uint8))
 
-    @property
-    def is_cuda_graph_enabled(self) -> bool:
-        return self._batch.is_fixed
-
-    def reset_workspace_buffer(self, float_workspace_buffer: Tensor, int_workspace_buffer: Tensor) -> None:
+    def _set_workspaces(self, float_workspace_buffer: Tensor, int_workspace_buffer: Tensor) -> None:
         self._float_workspace_buffer = float_workspace_buffer
         self._int_workspace_buffer = int_workspace_buffer
         self._workspace = float_workspace_buffer.view(-1).view(torch.uint8)
@@ -62,8 +58,15 @@ class AttentionWrapper(Wrapper):
         self._always_invariant = bool(batch_invariant)
         self._mask_buffer = mask_buffer
 
+    @property
+    def is_cuda_graph_enabled(self) -> bool:
+        return self._batch.is_fixed
+
+    def reset_workspace_buffer(self, float_workspace_buffer: Tensor, int_workspace_buffer: Tensor) -> None:
+        self._set_workspaces(float_workspace_buffer, int_workspace_buffer)
+
     def end_forward(self) -> None:
-        """Does nothing, as in FlashInfer."""
+        """Does nothing, as in the older releases of FlashInfer that have it."""
 
     def _flat_mask(self, custom_mask: Tensor | None) -> Tensor | None:
         if custom_mask is None:

@@ -126,9 +126,7 @@ def _heads(name: str, x: Tensor, head_size: int) -> Tensor:
         return x
     tokens, width = len(x), math.prod(x.shape[1:])
     if head_size < 1 or width % head_size:
-        raise ValueError(
-            f"rope: {name} has rows of {width}; expected a multiple of head_size, {head_size}"
-        )
+        raise ValueError(f"rope: {name} has rows of {width}; expected a multiple of head_size, {head_size}")
     return x.view(tokens, width // head_size, head_size)
 
 
