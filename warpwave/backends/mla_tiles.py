@@ -9,7 +9,7 @@ _PARTS = {16: 4, 32: 4, 64: 2}
 _UNIT_ROWS, _STEP_KEYS, _CHUNK = 16, 32, 8
 _STAGE_BYTES = _STEP_KEYS * (LATENT + ROPE) * 2
 _WAVE_SCORE_BYTES = _UNIT_ROWS * _STEP_KEYS * 4
-_MOST_ITEM_LIST_BYTES = 2048
+_MOST_ITEM_LIST_BYTES = 1024
 # Each thread of a multiprocessor with more waves would have too few registers.
 _RESIDENT_WAVES = 8
 
@@ -20,9 +20,10 @@ def tiled_mla(source: str, call: Call) -> MlaKernel:
         call[name].has_aligned_rows(_CHUNK) for name in ("q_latent", "q_rope", "latent_cache", "rope_cache", "out")
     )
     is_nvidia = device.vendor == "nvidia"
-    stages = 2 if is_nvidia and is_dense and "fp8_kv" not in call.spec.features else 1
+    # Nothing but `kStages` and `kDense` may follow the layout, or a view would get other bits than its dense copy.
+    stages = 2 if is_nvidia and "fp8_kv" not in call.spec.features else 1
     # Only a wave of 64 has the registers for half the columns. The parts fix the order of each sum.
-    is_wide = is_dense and not is_nvidia and not call["batch_invariant"]
+    is_wide = not is_nvidia and not call["batch_invariant"]
     shapes = [rows for rows, parts in _PARTS.items() if is_wide or parts == 4]
     wanted = max(tokens // max(call["kv_lens"].shape[0], 1), 1) * heads
     rows = next((rows for rows in shapes if rows >= wanted), shapes[-1])
@@ -34,7 +35,7 @@ def tiled_mla(source: str, call: Call) -> MlaKernel:
     constants = {
         "kThreads": threads,
         "kParts": _PARTS[rows],
-        "kStages": stages,
+        "kStages": stages if is_dense else 1,
         "kDense": is_dense,
         "kSharedBytes": shared_bytes,
         "kResidentBlocks": resident,
