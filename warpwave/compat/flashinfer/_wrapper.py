@@ -140,14 +140,16 @@ class PagedWrapper(AttentionWrapper):
     `forward` may change. So the first `run` of each kind makes it.
     """
 
-    def __init__(self, *arguments: Any, **buffers: Tensor | None) -> None:
+    def __init__(self, *arguments: Any, **buffers: Any) -> None:
         super().__init__(*arguments, **buffers)
         self._plans: dict[object, warpwave.AttentionPlan] = {}
         self._used: set[object] = set()
         self._captured: set[object] = set()
 
     def _set_batch(self, page_table: Tensor, page_indptr: Tensor, kv_lens: Tensor, q_indptr: Tensor | None) -> None:
-        self._tables = {"page_table": page_table, "page_indptr": page_indptr, "kv_lens": kv_lens, "q_indptr": q_indptr}
+        self._tables: dict[str, Any] = {
+            "page_table": page_table, "page_indptr": page_indptr, "kv_lens": kv_lens, "q_indptr": q_indptr
+        }  # fmt: skip
         # A graph replays without `run`, so its schedules are brought up to date here.
         kept = self._used | self._captured if self._batch.is_fixed else set()
         self._plans = {kind: plan for kind, plan in self._plans.items() if kind in kept}

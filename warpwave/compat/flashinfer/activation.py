@@ -1,8 +1,7 @@
 """`flashinfer.activation`."""
 
-from torch import Tensor
-
 import warpwave
+from warpwave.tensors import Tensor
 
 
 def silu_and_mul(input: Tensor, out: Tensor | None = None, enable_pdl: bool | None = None) -> Tensor:

@@ -40,6 +40,7 @@ class BatchDecodeWithPagedKVCacheWrapper(PagedWrapper):
         )  # fmt: skip
         self._use_tensor_cores = use_tensor_cores
         self._backend = backend
+        self._q_len = 1
 
     @property
     def use_tensor_cores(self) -> bool:

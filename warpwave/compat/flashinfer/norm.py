@@ -1,8 +1,7 @@
 """`flashinfer.norm`."""
 
-from torch import Tensor
-
 import warpwave
+from warpwave.tensors import Tensor
 
 
 def rmsnorm(

@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,7 +10,7 @@ from torch import Tensor
 import warpwave
 from warpwave.compat._indices import locate_rows, pick
 
-Pair = tuple[Tensor, Tensor]
+Pair = tuple[Any, Any]
 _Llama31 = tuple[float, float, int]
 
 

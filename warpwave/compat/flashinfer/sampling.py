@@ -3,11 +3,12 @@
 from typing import Any
 
 import torch
-from torch import Generator, Tensor
+from torch import Generator
 
 import warpwave
 from warpwave.compat._options import refuse
 from warpwave.compat.flashinfer._draws import Seed, as_setting, draw_from_logits, draw_from_probs, is_joint, randomness
+from warpwave.tensors import Tensor
 
 
 def softmax(
@@ -122,10 +123,10 @@ def _acceptable_alone(draft_probs: Tensor, tokens: Tensor, target_probs: Tensor,
     draft, target = draft_probs.gather(2, places).float(), target_probs[:, :steps].gather(2, places).float()
     odds = torch.cat([draft - target, target], dim=2).view(rows * steps, 2)
     seed, offset = source["seed"], source["offset"]
-    if isinstance(seed, Tensor):
+    if isinstance(seed, torch.Tensor):
         seed = (seed[:, None] + torch.arange(1, steps + 1, device=seed.device)).flatten()
-    offset = offset.repeat_interleave(steps) if isinstance(offset, Tensor) else offset
-    passed: Tensor = warpwave.sample_from_probs(odds, seed=seed, offset=offset).view(rows, steps) == 1
+    offset = offset.repeat_interleave(steps) if isinstance(offset, torch.Tensor) else offset
+    passed = warpwave.sample_from_probs(odds, seed=seed, offset=offset).view(rows, steps) == 1
     return passed & (tokens >= 0)
 
 
