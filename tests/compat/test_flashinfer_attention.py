@@ -249,3 +249,20 @@ def test_a_call_that_does_not_fit_the_plan_raises():
         wrapper.plan(batch.table[0], batch.indices.float(), batch.table[2], *batch.sizes)
     # The plans that failed left the last good one.
     assert_near(wrapper.run(batch.q, batch.cache), batch.expected()[0])
+
+
+def test_a_tensor_shorter_than_a_batch_on_the_host_raises():
+    batch = Paged(KV_LENS, Q_LENS)
+    with pytest.raises(ValueError, match="q has length 13; the batch needs 14"):
+        batch.plan(prefiller(ours)).run(batch.q[1:], batch.cache)
+    wrapper, k, v = ragged(ours, batch)
+    with pytest.raises(ValueError, match="k has length 61"):
+        wrapper.run(batch.q, k[1:], v[1:])
+    short = torch.ones(sum(batch.mask_sizes()) - 1, dtype=torch.bool)
+    with pytest.raises(ValueError, match="custom_mask has length"):
+        batch.plan(prefiller(ours), custom_mask=short)
+    with pytest.raises(ValueError, match="custom_mask has length"):
+        ragged(ours, batch, custom_mask=short)
+    batch.table = (batch.table[0], batch.indices[1:], batch.table[2])
+    with pytest.raises(ValueError, match="indices has length"):
+        batch.plan(prefiller(ours))

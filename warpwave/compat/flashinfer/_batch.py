@@ -20,6 +20,16 @@ def check_indices(function: str, name: str, tensor: object, entries: int | None 
     return tensor.shape[0]
 
 
+def end_of(indptr: Tensor) -> int:
+    """The entries that `indptr` covers; 0 if it is on the device, where reading it would synchronise."""
+    return int(indptr[-1]) if indptr.is_cpu and len(indptr) else 0
+
+
+def check_covers(function: str, name: str, tensor: Tensor, needed: int) -> None:
+    if tensor.shape[0] < needed:
+        raise ValueError(f"{function}: {name} has length {tensor.shape[0]}; the batch needs {needed}")
+
+
 def _pinned(tensor: Tensor) -> Tensor:
     """A snapshot of a host tensor, so the caller may overwrite theirs while the copy waits in the stream.
 

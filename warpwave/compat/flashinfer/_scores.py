@@ -53,7 +53,9 @@ def _alibi_slopes(heads: int, device: torch.device) -> Tensor:
 def _as_number(name: str, scale: Scale) -> float:
     if isinstance(scale, Tensor):
         if not scale.is_cpu or scale.numel() != 1:
-            raise NotImplementedError(f"attention: warpwave takes {name} as a tensor only for FP8 keys and values")
+            raise NotImplementedError(
+                f"attention: warpwave does not implement {name} as a tensor, but for the scales of an FP8 cache"
+            )
         return float(scale)
     return 1.0 if scale is None else scale
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 import warpwave
 from warpwave.compat._options import refuse
-from warpwave.compat.flashinfer._batch import Batch, check_indices
+from warpwave.compat.flashinfer._batch import Batch, check_covers, check_indices, end_of
 from warpwave.compat.flashinfer._layout import PagedCache, is_head_major, paged_views
 from warpwave.compat.flashinfer._scores import Result, Scale, Scores, attend
 
@@ -28,6 +28,7 @@ class Wrapper:
         self._plan_name = f"{type(self).__name__}.plan"
         self._run_name = f"{type(self).__name__}.run"
         self._is_planned = False
+        self._tokens = 0
         # Engines read this and share it among wrappers. Our schedules need none of it.
         self._set_workspaces(workspace, workspace.new_empty(0, dtype=torch.uint8))
 
@@ -68,15 +69,18 @@ class AttentionWrapper(Wrapper):
     def end_forward(self) -> None:
         """Does nothing, as in the older releases of FlashInfer that have it."""
 
-    def _flat_mask(self, custom_mask: Tensor | None) -> Tensor | None:
+    def _flat_mask(self, custom_mask: Tensor | None, qo_indptr: Tensor, kv_lens: Tensor) -> Tensor | None:
         if custom_mask is None:
             return None
+        mask = custom_mask.flatten().bool()
+        if qo_indptr.is_cpu and kv_lens.is_cpu:
+            check_covers(self._plan_name, "custom_mask", mask, int((qo_indptr.diff() * kv_lens.long()).sum()))
         if self._batch.is_fixed:
             if self._mask_buffer is None:
                 raise ValueError(f"{self._plan_name}: custom_mask is given for a CUDA graph with no custom_mask_buf")
             # The caller's buffer is sized for a bit for each entry, and our kernels read a byte.
             self._batch.reserve("custom_mask", 8 * self._mask_buffer.numel(), torch.bool)
-        return custom_mask.flatten().bool()
+        return mask
 
     def _accept(
         self, scores: Scores, sizes: tuple[int, ...], o_data_type: DType,
@@ -110,6 +114,7 @@ class AttentionWrapper(Wrapper):
         self._require_plan()
         names = "query heads, head size, " + "page size, " * (k.ndim == 4) + "KV heads, value size"
         self._check_sizes(names, (*q.shape[1:], *k.shape[1:-1], v.shape[-1]), self._sizes)
+        check_covers(self._run_name, "q", q, self._tokens)
         if self._out_dtype not in (None, q.dtype):
             refuse(self._run_name, o_data_type=f"{self._out_dtype} beside {q.dtype} queries")
         if self._has_sinks not in (None, sinks is not None):
@@ -123,6 +128,7 @@ def paged_lengths(
     requests = check_indices(function, "last_page_len", last_page_len)
     check_indices(function, "the page indptr", indptr, requests + 1)
     check_indices(function, "indices", indices)
+    check_covers(function, "indices", indices, end_of(indptr))
     if seq_lens is not None:
         check_indices(function, "seq_lens", seq_lens, requests)
         return seq_lens

@@ -9,7 +9,7 @@ from torch import Tensor
 
 import warpwave
 from warpwave.compat._options import refuse, unless
-from warpwave.compat.flashinfer._batch import check_indices
+from warpwave.compat.flashinfer._batch import check_covers, check_indices, end_of
 from warpwave.compat.flashinfer._scores import Result, Scale, finish_lse
 from warpwave.compat.flashinfer._wrapper import Wrapper
 
@@ -59,6 +59,7 @@ def _as_csr(function: str, batch: MLAPlanMetadata) -> dict[str, Any]:
     check_indices(function, "qo_indptr or cum_seq_lens_q", csr["qo_indptr"], requests + 1)
     check_indices(function, "kv_indptr", csr["kv_indptr"], requests + 1)
     check_indices(function, "kv_indices", csr["kv_indices"])
+    check_covers(function, "kv_indices", csr["kv_indices"], end_of(csr["kv_indptr"]))
     return csr
 
 
@@ -101,7 +102,9 @@ class BatchMLAPagedAttentionWrapper(Wrapper):
         flat = (qo_indptr, kv_indptr, kv_indices, kv_len_arr, cum_seq_lens_q, block_tables, seq_lens)
         if metadata is not None and any(tensor is not None for tensor in flat):
             raise ValueError(f"{name}: metadata is given beside its fields; expected one or the other")
-        self._tables = self._batch.load(name, ("kv_indices",), **_as_csr(name, metadata or MLAPlanMetadata(*flat)))
+        csr = _as_csr(name, metadata or MLAPlanMetadata(*flat))
+        self._tables = self._batch.load(name, ("kv_indices",), **csr)
+        self._tokens = end_of(csr["qo_indptr"])
         self._sizes = (num_heads, head_dim_ckv, head_dim_kpe, page_size)
         self._causal, self._scale, self._lse_mode = bool(causal), sm_scale, lse_mode
         self._is_planned = True
@@ -133,6 +136,7 @@ class BatchMLAPagedAttentionWrapper(Wrapper):
         latents, ropes = self._halves("kv_cache", kv_cache, ckv_cache, kpe_cache)
         came = (*q_latent.shape[1:], q_rope.shape[-1], *latents.shape[1:-1])
         self._check_sizes("heads, latent size, rotary size, page size", came, self._sizes)
+        check_covers(self._run_name, "query", q_latent, self._tokens)
         if kpe_scale != ckv_scale:
             refuse(self._run_name, kpe_scale=f"{kpe_scale} beside ckv_scale={ckv_scale}")
         needs_lse = bool(return_lse) or lse is not None

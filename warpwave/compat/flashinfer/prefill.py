@@ -9,7 +9,7 @@ from torch import Tensor
 
 import warpwave
 from warpwave.compat._options import refuse, unless
-from warpwave.compat.flashinfer._batch import check_indices
+from warpwave.compat.flashinfer._batch import check_covers, check_indices, end_of
 from warpwave.compat.flashinfer._layout import PagedCache, ragged_views
 from warpwave.compat.flashinfer._scores import Result, Scale, Scores, attend, attend_one_request
 from warpwave.compat.flashinfer._wrapper import AttentionWrapper, DType, PagedWrapper, paged_lengths
@@ -85,9 +85,10 @@ class BatchPrefillWithPagedKVCacheWrapper(PagedWrapper):
             name, ("paged_kv_indices", "custom_mask"),
             qo_indptr=qo_indptr, paged_kv_indptr=paged_kv_indptr, paged_kv_indices=paged_kv_indices, kv_lens=kv_lens,
             paged_kv_last_page_len=paged_kv_last_page_len if self._batch.is_fixed else None,
-            custom_mask=self._flat_mask(custom_mask),
+            custom_mask=self._flat_mask(custom_mask, qo_indptr, kv_lens),
         )  # fmt: skip
         self._set_batch(batch["paged_kv_indices"], batch["paged_kv_indptr"], batch["kv_lens"], batch["qo_indptr"])
+        self._tokens = end_of(qo_indptr)
         sizes = (num_qo_heads, head_dim_qk, page_size, num_kv_heads, head_dim_vo or head_dim_qk)
         scores = replace(scores, mask=batch.get("custom_mask"))
         self._accept(scores, sizes, o_data_type, fixed_split_size, disable_split_kv, has_sinks)
@@ -179,9 +180,9 @@ class BatchPrefillWithRaggedKVCacheWrapper(AttentionWrapper):
         )  # fmt: skip
         scores = Scores(causal, pos_encoding_mode, window_left, logits_soft_cap, sm_scale)
         check_indices(name, "kv_indptr", kv_indptr, check_indices(name, "qo_indptr", qo_indptr))
-        batch = self._batch.load(
-            name, ("custom_mask",), qo_indptr=qo_indptr, kv_indptr=kv_indptr, custom_mask=self._flat_mask(custom_mask)
-        )
+        mask = None if custom_mask is None else self._flat_mask(custom_mask, qo_indptr, kv_indptr.diff())
+        batch = self._batch.load(name, ("custom_mask",), qo_indptr=qo_indptr, kv_indptr=kv_indptr, custom_mask=mask)
+        self._tokens, self._keys = end_of(qo_indptr), end_of(kv_indptr)
         self._indptrs = {"q_indptr": batch["qo_indptr"], "kv_indptr": batch["kv_indptr"]}
         sizes = (num_qo_heads, head_dim_qk, num_kv_heads, head_dim_vo or head_dim_qk)
         scores = replace(scores, mask=batch.get("custom_mask"))
@@ -199,6 +200,7 @@ class BatchPrefillWithRaggedKVCacheWrapper(AttentionWrapper):
         refuse(self._run_name, args=args or None, o_scale=o_scale, kv_cache_sf=kv_cache_sf)
         k, v = ragged_views(k, v, self._kv_layout)
         self._check_run(q, k, v, None)
+        check_covers(self._run_name, "k", k, self._keys)
         return attend(
             warpwave.ragged_attention, self._scores, q, k, v, q_scale, k_scale, v_scale,
             **self._indptrs, **self._scores.visibility, batch_invariant=self._invariant, workspace=self._workspace,
