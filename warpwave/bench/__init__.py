@@ -1,7 +1,11 @@
-"""The benchmark behind `warpwave bench`. Its parts also serve a tuning script:
+"""The benchmark behind `warpwave bench`. `time_call` is public; the other parts also serve a tuning script:
 
 workload = workloads.named("decode-8b")   # or workloads.Attention("mine", ((8, 1, 777),))
 row = run.measure(workload, device)       # checked, then timed beside the peers
 copies = inputs.cold_copies(workload, inputs.make(workload, device))
 micros = timing.time_calls([partial(my_kernel, copy) for copy in copies], device)
 """
+
+from warpwave.bench.device_time import time_call
+
+__all__ = ["time_call"]
