@@ -55,6 +55,10 @@ WARPWAVE_KERNEL(norm, kThreads) {
       if (kHoldsWeights) held_weights[index] = load_weights(p.weight, column);
     });
   }
+  // Quantising needs the registers that the sums would wait in.
+  constexpr bool kStoresEarly = kAdd && kQuantizes && kHeld > 0;
+  if constexpr (kStoresEarly)
+    for_each_vector(width, [&](int index, int column) { store(p.residual_out, column, held[index]); });
   const auto input = [&](int index, int column) { return kHeld > 0 ? held[index] : load_input(column); };
 
   float mean = 0.0f;
@@ -102,7 +106,7 @@ WARPWAVE_KERNEL(norm, kThreads) {
   for_each_vector(width, [&](int index, int column) {
     const Elements x = input(index, column);
     const auto values = normalise(x, index, column);
-    if constexpr (kAdd) store(p.residual_out, column, x);
+    if constexpr (kAdd && !kStoresEarly) store(p.residual_out, column, x);
     if constexpr (kGroup > 0) {
       // A group lies in neighbouring lanes.
       constexpr uint32 kSize = larger(kGroup, kVector);

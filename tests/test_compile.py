@@ -15,6 +15,8 @@ from warpwave.bench import inputs, ours, workloads
 from warpwave.conformance.batches import Batch
 from warpwave.conformance.examples import OPS, example
 from warpwave.conformance.lora_cases import LoraCase
+from warpwave.conformance.mla_cases import mla_arguments
+from warpwave.conformance.moe_cases import MoeCase
 from warpwave.devices import AMD_ARCHS, named_device
 from warpwave.jit.sources import native_root
 from warpwave.jit.variant import code_object, compile_variant
@@ -41,12 +43,15 @@ def bench_variants(device):
     for name in workloads.catalogue():
         workload = workloads.named(name)
 
-        def planned_and_not(workload=workload, **tensors):
+        # These are no arguments of the dry run, which would make stand-ins that can't be sliced.
+        tensors = inputs.make(workload, "meta")
+
+        def planned_and_not(workload=workload, tensors=tensors):
             ours.call(workload, tensors)()
             for contender in ours.contenders(workload):
                 contender.prepare(tensors)(tensors)()
 
-        for variant in variants_of(planned_and_not, inputs.make(workload, "meta"), device):
+        for variant in variants_of(planned_and_not, {}, device):
             found.setdefault(variant, name)
     return found
 
@@ -61,7 +66,7 @@ def other_variants(device):
     fp8 = {name: paged[name].to(torch.float8_e5m2) for name in ("k_cache", "v_cache")}
     calls += [("paged_attention", paged), ("paged_attention", paged | fp8)]
     found = (variant for op, arguments in calls for variant in variants_of(getattr(warpwave, op), arguments, device))
-    return list(dict.fromkeys([*found, *lora_variants(device)]))
+    return list(dict.fromkeys([*found, *lora_variants(device), *fullest_variants(device)]))
 
 
 def largest_hip_variants(device):
@@ -75,6 +80,26 @@ def lora_variants(device):
     many = LoraCase([(0, 40)], (256,), shuffled=True).arguments("lora")
     calls = [{**many, "batch_invariant": True}, LoraCase([(0, 1)], (256,)).arguments("lora")]
     return [x for arguments in calls for x in variants_of(warpwave.lora, arguments, device)]
+
+
+def column_major(tensor):
+    return tensor.mT.contiguous().mT
+
+
+def fullest_variants(device):
+    """MLA, MoE, routing and FP8 where they hold the most registers. No TMA takes these strides, on Hopper either."""
+    mla = mla_arguments(Batch([(1, 9)], group=128, kv_dtype=torch.float8_e4m3fn))
+    calls = [(warpwave.mla_attention, {**mla, "rope_cache": column_major(mla["rope_cache"])})]
+    for fp8 in (False, True):
+        moe = MoeCase(tokens=300, fp8=fp8).arguments()
+        calls.append((warpwave.moe, {**moe, "down": column_major(moe["down"])}))
+    logits, x = torch.ones(2, 1024), torch.ones(2, 16384, dtype=torch.bfloat16)
+    calls += [
+        (warpwave.route_experts, {"logits": logits, "top_k": 8, "bias": logits[0], "groups": 8, "top_groups": 4}),
+        (warpwave.add_rmsnorm_fp8, {"x": x, "residual": x, "weight": x[0]}),
+        (warpwave.quantize_fp8, {"x": x, "per": "tensor"}),
+    ]
+    return [variant for function, arguments in calls for variant in variants_of(function, arguments, device)]
 
 
 def compile_all(variants, device):
@@ -99,8 +124,10 @@ def test_the_benchmarks_variants_compile_without_spills(arch):
 @pytest.mark.parametrize("arch", ARCHS)
 def test_every_op_compiles(arch):
     device = named_device(arch)
+    fullest = fullest_variants(device)
     for variant, compiled in compile_all(other_variants(device), device).items():
         assert variant.entry.encode() in compiled.image
+        assert variant not in fullest or spilled_bytes(compiled.log) == 0, variant
 
 
 @pytest.mark.parametrize("arch", AMD_ARCHS)
