@@ -23,5 +23,8 @@ def _on_interpreter(call, backend, recipe, memory):
 @contextlib.contextmanager
 def checking_on_the_interpreter():
     """Lets the self-check reach an interpreted GPU, whose memory is the host's and whose tensors are not torch's."""
-    with mock.patch.object(trial, "on_gpu", _on_interpreter), mock.patch.object(self_check, "can_run_beside", is_tensor):
+    with (
+        mock.patch.object(trial, "on_gpu", _on_interpreter),
+        mock.patch.object(self_check, "can_run_beside", is_tensor),
+    ):
         yield

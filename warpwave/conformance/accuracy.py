@@ -4,6 +4,8 @@ Errors are compared as maxima over a row or a tensor. Element by element, plain 
 luck, and a sum that cancels is smaller than the rounding of its terms.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -11,6 +13,9 @@ from torch import Tensor
 # two of them. That is the step of a float32 result; in a narrower one it vanishes in the last rounding.
 _FLOAT32_PLACES = 4
 _INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+observers: list[Callable[[float], None]] = []
+"""Each is told the worst error of every result that passes, as a share of its bound."""
 
 
 def rounding_step(dtype: torch.dtype, magnitude: Tensor) -> Tensor:
@@ -49,6 +54,8 @@ def assert_accurate(
             f"{places[-1].tolist()}. The worst is {float(came[row, column]):.8g} for {float(wanted[row, column]):.8g}; "
             f"the bound is {float(bound[row]):.3g}, and plain torch errs by {float(plain_error[row]):.3g}"
         )
+    for observer in observers:
+        observer(float((error / bound).nan_to_num(0).max()))
 
 
 def bits(tensor: Tensor) -> Tensor:

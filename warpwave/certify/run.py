@@ -1,0 +1,99 @@
+"""Which jobs certify a card, and the rows that come of them."""
+
+import contextlib
+import datetime
+import subprocess
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+
+from warpwave import registry
+from warpwave.backends.base import KernelBackend
+from warpwave.call import Spec
+from warpwave.capabilities import skus, versions
+from warpwave.capabilities.rows import Evidence, Key, Row
+from warpwave.certify import tally
+from warpwave.certify.journal import Job
+from warpwave.certify.workers import Results, run_jobs
+from warpwave.devices import Device, named_device
+from warpwave.jit.compilers import compiler_for
+
+SUITE, COMPILING, TIMING = (f"warpwave.certify.{name}" for name in ("suite", "compiling", "timing"))
+
+Show = Callable[[Job, Results], None]
+
+
+@dataclass
+class Findings:
+    rows: dict[Key, Row] = field(default_factory=dict)
+    failures: list[str] = field(default_factory=list)
+
+    def add(self, cards: Sequence[str], job: Job, results: Sequence[Results], evidence: Evidence) -> None:
+        where = f"{job.backend} on {', '.join(cards)}"
+        cases = [case for each in results for case in each.cases]
+        self.failures += [f"{where}: {case.name}: {case.message}" for case in cases if case.outcome == "failed"]
+        self.failures += [f"{where}: {each.fault}" for each in results if each.fault]
+        # Rows from a part of the suite would claim too much. A benchmark that didn't start only leaves out its times.
+        if results[0].fault is None:
+            for op, row in tally.rows_of(job.backend, registry.backends()[job.backend].ops, cases, evidence).items():
+                self.rows.update({(card, job.backend, op): row for card in cards})
+
+
+def _backends_for(device: Device) -> list[str]:
+    ours = (backend for backend in registry.backends().values() if isinstance(backend, KernelBackend))
+    return [each.name for each in ours if any(registry.refusal(each, Spec(op, device)) is None for op in each.ops)]
+
+
+def _driver(device: Device) -> str:
+    if device.vendor == "amd":
+        runtime, module = f"HIP {'.'.join(map(str, device.hip_version))}", Path("/sys/module/amdgpu/version")
+        return f"{runtime} on amdgpu {module.read_text(encoding='utf-8').strip()}" if module.exists() else runtime
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
+        return subprocess.check_output(query, text=True, timeout=60).partition("\n")[0]
+    return "unknown"
+
+
+def _evidence(level: str, device: Device, backend: str) -> Evidence:
+    is_at_hand = level == "measured"
+    return Evidence(
+        level,
+        date=datetime.datetime.now(datetime.timezone.utc).date().isoformat(),
+        compiler=versions.compiler(device) or "none",
+        torch=metadata.version("torch"),
+        board=device.sku if is_at_hand else "",
+        driver=_driver(device) if is_at_hand else "",
+        aiter=(backend == "aiter" and versions.aiter(device)) or "",
+    )
+
+
+def require_support(device: Device) -> None:
+    """Raises where a run could only fail in every case, for a reason that is not the kernels'."""
+    if not _backends_for(device):
+        raise ValueError(f"no back end has kernels for {device.sku or 'this card'} ({device.arch})")
+    compiler_for(device).version()
+
+
+def measure(device: Device, processes: int, quick: bool, show: Show) -> Findings:
+    """On the GPU at hand: the suite, and then the benchmark with the card to itself."""
+    backends, findings = _backends_for(device), Findings()
+    suite = run_jobs([Job(SUITE, backend, device.arch, quick) for backend in backends], processes, show)
+    timed = [] if quick else [Job(TIMING, backend, device.arch) for backend in backends]
+    timings = run_jobs(timed, 1, show)
+    for job, results in suite.items():
+        own = [each for timing, each in timings.items() if timing.backend == job.backend]
+        findings.add([skus.sku_of(device.sku)], job, [results, *own], _evidence("measured", device, job.backend))
+    return findings
+
+
+def without_a_gpu(cards: Sequence[str], emulator: str | None, processes: int, quick: bool, show: Show) -> Findings:
+    """For cards that are not here: compiling, or for AMD's with an emulator, the suite."""
+    findings, jobs = Findings(), []
+    for device in map(named_device, dict.fromkeys(skus.ARCHS[card] for card in cards)):
+        stand_in = emulator if device.vendor == "amd" else None
+        jobs += [Job(SUITE if stand_in else COMPILING, x, device.arch, quick, stand_in) for x in _backends_for(device)]
+    for job, results in run_jobs(jobs, processes, show).items():
+        evidence = _evidence("emulated" if job.emulator else "compiled", named_device(job.arch), job.backend)
+        findings.add([card for card in cards if skus.ARCHS[card] == job.arch], job, [results], evidence)
+    return findings
