@@ -122,7 +122,7 @@ def _flow(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.2f}"
     is_plain = re.fullmatch(r"\w([\w.+/() -]*[\w)])?", str(value), re.ASCII) and value != "null"
-    return str(value) if is_plain else json.dumps(value)
+    return str(value) if is_plain else json.dumps(value, ensure_ascii=False)
 
 
 def _stated(record: Evidence | Row) -> dict[str, Any]:

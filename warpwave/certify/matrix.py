@@ -13,8 +13,8 @@ _HEAD = """\
 
 What has been shown of each op on each card. `measured` means that the conformance suite passed on that very card, and
 `emulated` that it passed on an interpreter of the card's machine code. `abi-checked` and `compiled` code has been built
-and not run. [capabilities.md](capabilities.md) has the details, and how to add your own card. `reference` serves every op
-everywhere, and `cascade_attention` is `paged_attention` and `merge_states`.
+and not run. [capabilities.md](capabilities.md) has the details, and how to add your own card. `reference` serves every
+op everywhere, and `cascade_attention` is `paged_attention` and `merge_states`.
 """
 
 

@@ -61,10 +61,14 @@ def _progress_of(progress: Progress) -> run.Show:
 
 def _report(findings: run.Findings) -> None:
     shown = Table("Card", "Back end", "Op", "Result", "Cases", "Worst error", "Of ceiling", box=None)
+    alike: dict[tuple[str, ...], list[str]] = {}
     for (card, backend, op), row in findings.rows.items():
         error = "" if row.worst_error is None else f"{row.worst_error:.2f}"
         speed = ", ".join(f"{name} {share:.2f}" for name, share in row.of_ceiling.items())
-        shown.add_row(card, backend, op, matrix.cell(row), str(row.passed + row.failed), error, speed)
+        line = (skus.ARCHS.get(card, card), backend, op, matrix.cell(row), str(row.passed + row.failed), error, speed)
+        alike.setdefault(line, []).append(card)
+    for (_, *columns), cards in alike.items():
+        shown.add_row(", ".join(cards), *columns)
     Console(width=None if sys.stdout.isatty() else 200).print(shown)
     for failure in findings.failures[:_MOST_FAILURES_SHOWN]:
         typer.echo(f"FAILED {failure}", err=True)

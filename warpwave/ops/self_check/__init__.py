@@ -87,6 +87,10 @@ def _settle(key: Hashable, call: Call, backend: str, fault: str | None) -> None:
     _faults[key] = fault and f"failed its self-check: {fault}"
     if fault is None:
         return
+    from warpwave.ops.dispatch import forget_recipes
+
+    # Calls that could not be checked may have left recipes with these very kernels.
+    forget_recipes()
     if call.spec.op == "plan_attention":
         _failed_planners[backend, call.device] = f"its plan failed its self-check: {fault}"
     message = (
@@ -123,7 +127,7 @@ def choose(call: Call, arguments: Mapping[str, Any], requested: str | None) -> C
         if choice.recipe is None:
             return choice
         key = _key(call, choice.backend.name, choice.recipe)
-        if key not in _faults:
+        if key not in _faults and not _known_fault(key, call, choice.backend.name):
             tensor = next(iter(arguments.values()))
             with _lock:
                 if key not in _faults:

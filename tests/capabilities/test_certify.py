@@ -1,0 +1,89 @@
+"""`warpwave certify`, from its arguments to the rows in the file."""
+
+import pytest
+import torch
+from typer.testing import CliRunner
+
+from tests import interpreter
+from tests.aiter.support import require_tree
+from warpwave import registry
+from warpwave.capabilities import skus, table
+from warpwave.certify import run, timing
+from warpwave.cli import app
+
+
+@pytest.fixture
+def certify(tmp_path, monkeypatch):
+    """Runs the command on some of the back ends. Returns its result, and the rows of its table."""
+
+    def certify(backends, *arguments):
+        monkeypatch.setattr(run, "_backends_for", lambda device: backends)
+        path = tmp_path / "mine.yaml"
+        result = CliRunner().invoke(app, ["certify", "--table", str(path), "-j", "1", *arguments])
+        return result, table.load(path, registry.backends()).rows if path.exists() else None
+
+    return certify
+
+
+def test_a_crash_and_a_wrong_result_are_rows_and_the_run_goes_on(certify):
+    interpreter.require_toolchain()
+    result, rows = certify(["portable"], "--sku", "mi355x", "--emulator", "tests.capabilities.faulty_emulator")
+    assert result.exit_code == 1, result.output
+    assert {key: (row.passed, row.failed) for key, row in rows.items()} == {
+        ("MI355X", "portable", "rmsnorm"): (3, 0),
+        ("MI355X", "portable", "rope"): (2, 1),
+        ("MI355X", "portable", "scale"): (2, 1),
+    }
+    norm, rope, scale = rows.values()
+    assert rope.failure == "test_every_op.py::test_each_dtype[portable-rope-fp16]: its process was killed: Killed"
+    assert "elements are wrong" in scale.failure and scale.dtypes == ("bfloat16", "float32")
+    assert (norm.evidence.level, norm.kernels, len(norm.dtypes)) == ("emulated", ("norm",), 3)
+    assert 0 < norm.worst_error <= 1 and norm.is_current("portable")
+
+
+def test_with_no_gpu_every_op_is_compiled_and_aiters_abi_is_checked(certify, monkeypatch):
+    require_tree()
+    monkeypatch.setenv("LD_PRELOAD", str(interpreter.library_path()))
+    result, rows = certify(["aiter", "hip"], "--sku", "MI355X", "--sku", "MI350X", "--quick")
+    assert result.exit_code == 0, result.output
+    for card in ("MI350X", "MI355X"):
+        levels = {key[1:]: row.evidence.level for key, row in rows.items() if key[0] == card}
+        assert levels.pop(("aiter", "paged_attention")) == "abi-checked"
+        assert {op for (_, op), level in levels.items() if level == "compiled"} == set(registry.backends()["hip"].ops)
+
+
+def test_a_suite_that_cannot_start_gives_no_rows(certify):
+    interpreter.require_toolchain()
+    result, rows = certify(["hip"], "--sku", "MI355X", "--emulator", "no_such_emulator")
+    assert (result.exit_code, rows) == (1, None) and "no_such_emulator" in result.output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--sku", "H300"], "--sku is 'H300'; expected all, or one of A100"),
+        (["--sku", "H100", "--emulator", "x"], "--emulator stands in for an AMD card"),
+        (["--sku", "H100", "--table", "no/such/folder.yaml"], "can't be written"),
+        (["--sku", "H100", "--table", __file__], "is not valid YAML"),
+        ([], "finds no GPU"),
+    ],
+)
+def test_a_bad_request_is_refused_before_anything_runs(certify, monkeypatch, arguments, message):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.delattr(run, "run_jobs")
+    result, rows = certify(["portable"], *arguments)
+    assert (result.exit_code, rows) == (2, None) and message in result.output
+
+
+def test_the_short_benchmark_has_a_large_workload_of_each_kind():
+    names = [workload.name for _, workload in timing.short_list("cuda", "sm_90a")]
+    assert {"decode-8b", "prefill-8k", "mixed", "lora-prefill"} <= set(names) and len(names) <= 10
+
+
+@pytest.mark.gpu
+def test_the_gpu_at_hand_gets_measured_rows_and_its_siblings_none(certify):
+    result, rows = certify(["hip" if torch.version.hip else "cuda"], "--quick", "-j", "4")
+    assert result.exit_code == 0, result.output
+    board = torch.cuda.get_device_name(0)
+    found = {(card, row.evidence.level, row.evidence.board) for (card, _, _), row in rows.items()}
+    assert found == {(skus.sku_of(board), "measured", board)}
