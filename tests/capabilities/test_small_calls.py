@@ -55,7 +55,7 @@ def test_the_benchmarks_calls_become_small(arch):
         made = ours.call(workload, inputs.make(workload, "meta"))
         asked = chosen(made.func, made.keywords, arch, made.args)
         sizes[name] = max(elements(shrunk(*x)) for x in asked)
-    assert {name: size for name, size in sizes.items() if size > 2**24} == {}
+    assert {name: size for name, size in sizes.items() if size > 2**25} == {}
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

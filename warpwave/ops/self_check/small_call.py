@@ -141,6 +141,7 @@ class _Search:
             yield {axis: self._halfway(axis) for axis in group}
             if all(self.sizes[axis] > self.wanted[axis] for axis in group):
                 yield {axis: self._halfway(axis) for axis in (*group, _MULTIPROCESSORS)}
+        yield from ({axis: size} for axis in loose if (size := self.sizes[axis] * 3 // 4) > self.wanted[axis])
 
     def step(self) -> bool:
         for step in self._steps():
