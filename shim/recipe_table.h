@@ -83,6 +83,8 @@ class RecipeTable {
       if (const DLTensor* tensor = as_tensor(arg)) {
         if (tensor->ndim > 0 && !tensor->strides) return false;
         spans[i] = sign_tensor(*tensor, key);
+        // A fake tensor, or one whose storage has been freed, has a shape but no memory.
+        if (!tensor->data && spans[i].begin != spans[i].end) return false;
       } else if (arg.type_index == kTVMFFIInt) {
         if (!(live_ >> i & 1)) append(key, &arg.v_int64, 1);
       } else if (arg.type_index == kTVMFFIBool || arg.type_index == kTVMFFIFloat) {

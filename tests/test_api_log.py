@@ -1,4 +1,4 @@
-"""WARPWAVE_LOG. test_launcher.py has the faults of a device, and test_debug_guide.py a real one."""
+"""WARPWAVE_LOG. test_debug_guide.py has the illegal access that it diagnoses."""
 
 import math
 import os
@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+from unittest import mock
 
 import numpy
 import pytest
@@ -14,7 +15,7 @@ import torch
 import warpwave
 from warpwave.conformance.examples import OPS, example
 from warpwave.conformance.harness import assert_same, tensors
-from warpwave.ops import dispatch, statistics
+from warpwave.ops import dispatch, statistics, streams
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
@@ -85,6 +86,34 @@ def test_a_refused_call_is_logged_with_its_arguments(log):
         warpwave.rmsnorm(torch.ones(2, 4), [1])
     assert "weight = [1]" in lines()
     assert lines()[-1] == "rmsnorm REFUSED: TypeError: rmsnorm: weight is a list; expected a tensor"
+
+
+@pytest.mark.parametrize(
+    ("waits", "last"),
+    [([RuntimeError("illegal")], "NOT STARTED, since earlier work"), ([None, RuntimeError("illegal")], "FAILED: ")],
+    ids=["before", "after"],
+)
+def test_a_fault_is_laid_at_a_call_only_if_it_comes_after_its_launch(log, monkeypatch, waits, last):
+    lines = log("names")
+    monkeypatch.setattr(streams, "synchronise", mock.Mock(side_effect=waits))
+    with pytest.raises(RuntimeError, match="illegal"):
+        warpwave.scale(torch.ones(2), 2.0)
+    assert lines()[-1].startswith(f"scale {last}")
+
+
+@pytest.mark.gpu
+def test_the_fault_of_another_librarys_kernel_is_not_laid_at_ours():
+    script = """
+import torch, warpwave
+x, outside = torch.ones(8, device="cuda"), torch.tensor([9], device="cuda")
+out = warpwave.scale(x, 2.0)
+torch.cuda._sleep(10**8)
+x[outside]
+warpwave.scale(x, 2.0, out=out)
+"""
+    environment = os.environ | {"WARPWAVE_LOG": "stats"}
+    errors = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True).stderr
+    assert re.findall(r"#\d scale (done|FAILED|NOT STARTED)", errors) == ["done", "NOT STARTED"], errors
 
 
 def test_the_default_is_standard_error_and_a_bad_level_is_named(monkeypatch, capsys):

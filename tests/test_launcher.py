@@ -321,6 +321,13 @@ def test_a_warm_op_launches_without_asking_the_registry(mock, choices):
         assert struct.pack("Q", out.data_ptr()) in bytes(entry["params"])
 
 
+def test_a_logged_call_is_never_warm(mock, choices, monkeypatch, capsys):
+    monkeypatch.setenv("WARPWAVE_LOG", "names")
+    for _ in range(3):
+        warpwave.scale(torch.ones(4, 8), 2.0)
+    assert len(mock.take("launch")) == capsys.readouterr().err.count("runs on portable: portable/scale.cu") == 3
+
+
 def test_a_warm_op_still_refuses_bad_arguments(mock, choices):
     memory = torch.ones(5, 8)
     warpwave.scale(memory[:4], 2.0, out=memory[:4])

@@ -6,6 +6,7 @@ import pytest
 import torch
 import tvm_ffi
 
+import warpwave
 from warpwave.devices import named_device
 from warpwave.jit import params
 from warpwave.jit.launcher import Launcher
@@ -185,3 +186,31 @@ def test_a_tma_descriptor_passed_by_value_follows_its_tensor(gpu, out, run):
         run(copy, tvm_ffi.from_dlpack(matrix), tvm_ffi.from_dlpack(out), 5)
         torch.cuda.synchronize()
         assert out.view(8, 32).equal(matrix[5:13, 32:64])
+
+
+def test_waiting_for_a_stream_and_seeing_its_capture(gpu, x):
+    stream = torch.cuda.Stream()
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(10**8)
+    gpu.launcher.synchronize(0, stream.cuda_stream)
+    assert stream.query() and not gpu.launcher.is_capturing(0, stream.cuda_stream)
+    with torch.cuda.graph(torch.cuda.CUDAGraph(), stream=stream):
+        x += 1
+        assert gpu.launcher.is_capturing(0, stream.cuda_stream)
+
+
+def test_reading_memory_that_is_not_mapped_raises_and_breaks_nothing(gpu, x):
+    copy = torch.zeros_like(x, device="cpu")
+    with pytest.raises(RuntimeError, match="invalid argument"):
+        gpu.launcher.copy_to_host(0, 4096, copy.data_ptr(), 1)
+    gpu.launcher.copy_to_host(0, x.data_ptr(), copy.data_ptr(), copy.nbytes)
+    assert torch.equal(copy, (x + 0).cpu())
+
+
+@pytest.mark.gpu
+def test_a_tensor_with_no_memory_is_refused_by_a_warm_op():
+    x = torch.ones(4, 8, device="cuda")
+    out = warpwave.scale(x, 2.0)
+    x.untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="scale: x has no memory"):
+        warpwave.scale(x, 2.0, out=out)

@@ -41,8 +41,10 @@ def assert_compiles(call, op, device, **options):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("op", OPS)
 def test_every_op_traces_whole_with_its_mutations(op, device):
-    # This back end rewrites the graph without mutations, and so loses any that an operator does not declare.
-    assert_compiles(lambda arguments: getattr(warpwave, op)(**arguments), op, device, backend="aot_eager", dynamic=True)
+    assert_compiles(lambda arguments: getattr(warpwave, op)(**arguments), op, device, dynamic=True)
+    if op in dispatch.OPS:
+        schema = getattr(torch.ops.warpwave, op).default._schema
+        assert {argument.name for argument in schema.arguments if argument.is_write} == set(dispatch.OPS[op].outputs)
 
 
 @pytest.mark.parametrize("op", ["add_rmsnorm", "rope", "merge_states", "mask_top_k"])

@@ -1,5 +1,6 @@
 """Describing and allocating the tensors of any framework, without importing one."""
 
+import functools
 import math
 import sys
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ HALF_FLOATS = ("float16", "bfloat16")
 FLOATS = (*HALF_FLOATS, "float32")
 FP8 = ("float8_e4m3fn", "float8_e5m2")
 INDICES = ("int32", "int64")
+GPU_KINDS = ("cuda", "rocm")
 
 _DLPACK_KINDS = {1: "cpu", 2: "cuda", 3: "cpu", 10: "rocm", 11: "cpu"}
 _DTYPE_BYTES = {
@@ -52,9 +54,14 @@ class TensorInfo:
     @property
     def span(self) -> tuple[int, int]:
         """The address of its lowest byte, and that after its highest. It must not be empty."""
-        reaches = [stride * (size - 1) * self.itemsize for stride, size in zip(self.strides, self.shape, strict=True)]
-        below = sum(reach for reach in reaches if reach < 0)
-        return self.address + below, self.address + sum(reaches) - below + self.itemsize
+        below = above = 0
+        for stride, size in zip(self.strides, self.shape, strict=True):
+            if stride < 0:
+                below += stride * (size - 1)
+            else:
+                above += stride * (size - 1)
+        itemsize = self.itemsize
+        return self.address + below * itemsize, self.address + (above + 1) * itemsize
 
     def has_aligned_rows(self, elements: int) -> bool:
         """Whether the last dimension can be moved in whole, aligned vectors of `elements`."""
@@ -75,16 +82,20 @@ def is_tensor(value: object) -> bool:
     return hasattr(type(value), "__dlpack__") or isinstance(value, TensorInfo)
 
 
+@functools.cache
+def _torch_names(dtype: Any, device: Any) -> tuple[str, tuple[str, int]]:
+    # ROCm builds of torch call their device `cuda` too.
+    kind = "rocm" if device.type == "cuda" and sys.modules["torch"].version.hip else device.type
+    return str(dtype).removeprefix("torch."), (kind, device.index or 0)
+
+
 def describe(tensor: Tensor, slot: int = 0) -> TensorInfo:
     if isinstance(tensor, TensorInfo):
         return TensorInfo(tensor.shape, tensor.strides, tensor.dtype, tensor.place, tensor.address, slot)
     if is_torch(tensor):
-        device = tensor.device
-        # ROCm builds of torch call their device `cuda` too.
-        kind = "rocm" if device.type == "cuda" and sys.modules["torch"].version.hip else device.type
-        address = 0 if kind == "meta" else tensor.data_ptr()
-        dtype = str(tensor.dtype).removeprefix("torch.")
-        return TensorInfo(tuple(tensor.shape), tensor.stride(), dtype, (kind, device.index or 0), address, slot)
+        dtype, place = _torch_names(tensor.dtype, tensor.device)
+        address = 0 if place[0] == "meta" else tensor.data_ptr()
+        return TensorInfo(tuple(tensor.shape), tensor.stride(), dtype, place, address, slot)
 
     import tvm_ffi
 

@@ -5,17 +5,24 @@ import numbers
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NoReturn
 
-from warpwave.tensors import TensorInfo, describe, is_tensor, is_torch
+from warpwave.tensors import GPU_KINDS, TensorInfo, describe, is_tensor, is_torch
 
 Shape = Sequence[int | str]
 """A size for each dimension, or a word where any size will do."""
 
+_SCALARS = frozenset((type(None), bool, int, float, str))
 _FLOAT32_TINY = 2.0**-126
 _FLOAT32_MAX = 3.4028234663852886e38
 
 
 def _format_shape(shape: Shape) -> str:
     return f"[{', '.join(map(str, shape))}]"
+
+
+def _fits(sizes: Sequence[int], shape: Shape) -> bool:
+    return len(sizes) == len(shape) and all(
+        size == wanted or isinstance(wanted, str) for size, wanted in zip(sizes, shape, strict=True)
+    )
 
 
 def _kind(value: object) -> str:
@@ -33,10 +40,14 @@ class Checks:
         self.features: set[str] = set()
         self.head_dims: tuple[int, ...] = ()
         for slot, (name, value) in enumerate(arguments.items()):
+            if type(value) in _SCALARS or not is_tensor(value):
+                continue
             if is_torch(value) and (str(value.layout) != "torch.strided" or value.is_nested or value.is_neg()):
                 self.fail(name, "is sparse, nested or lazily negated", "a plain strided tensor", TypeError)
-            if is_tensor(value):
-                self.arguments[name] = describe(value, slot)
+            tensor = self.arguments[name] = describe(value, slot)
+            # Only a stand-in may have no memory: a kernel would fault on a fake tensor, or one whose storage is freed.
+            if not tensor.address and tensor.numel and tensor.place[0] in GPU_KINDS and type(value) is not TensorInfo:
+                self.fail(name, "has no memory", "a tensor whose storage is allocated")
 
     def __getitem__(self, name: str) -> Any:
         return self.arguments[name]
@@ -63,9 +74,7 @@ class Checks:
         if shape is None:
             if tensor.ndim == 0:
                 self.fail(name, "has no dimensions", "at least one")
-        elif tensor.ndim != len(shape) or any(
-            not isinstance(wanted, str) and size != wanted for size, wanted in zip(tensor.shape, shape, strict=True)
-        ):
+        elif tensor.shape != shape and not _fits(tensor.shape, shape):
             self.fail(name, f"has shape {_format_shape(tensor.shape)}", _format_shape(shape))
         return tensor
 

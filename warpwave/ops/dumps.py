@@ -26,9 +26,31 @@ ALIGNMENT = 256
 SCRATCH = ("workspace", "schedule")
 """Arguments whose contents mean nothing outside the process."""
 
-_kept: collections.deque[tuple[int, Path, int]] = collections.deque()
-"""The process, path and size of each dump, oldest first. A forked child inherits its parent's."""
-_lock = threading.Lock()
+
+class _Kept:
+    """The dumps of this process, oldest first."""
+
+    def __init__(self) -> None:
+        self.reset()
+        os.register_at_fork(after_in_child=self.reset)
+
+    def reset(self) -> None:
+        self._files: collections.deque[tuple[Path, int]] = collections.deque()
+        self._bytes = 0
+        self._lock = threading.Lock()
+
+    def add(self, path: Path, limit: int) -> None:
+        """Deletes the oldest while they are over the limit: after a crash it is the newest that matter."""
+        with self._lock:
+            self._files.append((path, path.stat().st_size))
+            self._bytes += self._files[-1][1]
+            while self._bytes > limit and len(self._files) > 1:
+                oldest, size = self._files.popleft()
+                oldest.unlink(missing_ok=True)
+                self._bytes -= size
+
+
+_kept = _Kept()
 
 
 @dataclass
@@ -90,19 +112,6 @@ def _header(call: Call, requested: str | None, tensors: Mapping[str, TensorInfo]
     )
 
 
-def _keep(path: Path, limit: int) -> None:
-    """Deletes this process's oldest dumps while they are over the limit: after a crash the newest matter."""
-    with _lock:
-        while _kept and _kept[0][0] != os.getpid():
-            _kept.popleft()
-        _kept.append((os.getpid(), path, path.stat().st_size))
-        excess = sum(size for _, _, size in _kept) - limit
-        while excess > 0 and len(_kept) > 1:
-            _, oldest, size = _kept.popleft()
-            oldest.unlink(missing_ok=True)
-            excess -= size
-
-
 def save(call: Call, requested: str | None, folder: Path, number: int) -> Path | None:
     """Writes a call whose stream is idle. Warns, and returns None, if it is too large or can't be read."""
     from safetensors.numpy import save_file
@@ -124,5 +133,5 @@ def save(call: Call, requested: str | None, folder: Path, number: int) -> Path |
     partial = path.with_suffix(".partial")
     save_file(contents, partial, {METADATA_KEY: _header(call, requested, tensors, blocks)})
     partial.replace(path)
-    _keep(path, limit)
+    _kept.add(path, limit)
     return path

@@ -16,13 +16,15 @@ from warpwave.tensors import FP8, Tensor, describe, is_tensor
 class Framework:
     name: str
     """Of its module."""
+    tensor_class: str
 
     @property
     def module(self) -> Any:
         return sys.modules[self.name]
 
     def owns(self, value: object) -> bool:
-        raise NotImplementedError
+        # Another thread may be halfway through importing the module.
+        return isinstance(value, getattr(self.module, self.tensor_class, ()))
 
     def owns_device(self, device: object) -> bool:
         raise NotImplementedError
@@ -67,9 +69,7 @@ def _first_place(views: Sequence[Any]) -> streams.Place:
 
 class _Paddle(Framework):
     name = "paddle"
-
-    def owns(self, value: object) -> bool:
-        return isinstance(value, self.module.Tensor)
+    tensor_class = "Tensor"
 
     def owns_device(self, device: object) -> bool:
         return isinstance(device, self.module.base.core.Place | self.module.CPUPlace | self.module.CUDAPlace)
@@ -88,9 +88,7 @@ class _Paddle(Framework):
 
 class _CuPy(Guest):
     name = "cupy"
-
-    def owns(self, value: object) -> bool:
-        return isinstance(value, self.module.ndarray)
+    tensor_class = "ndarray"
 
     def owns_device(self, device: object) -> bool:
         return isinstance(device, self.module.cuda.Device)
@@ -121,13 +119,11 @@ class _CuPy(Guest):
 
 class _Jax(Guest):
     name = "jax"
+    tensor_class = "Array"
 
     def __init__(self) -> None:
         self.unwritten: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         """By id, the results that no caller has seen yet. No other array may be written."""
-
-    def owns(self, value: object) -> bool:
-        return isinstance(value, self.module.Array)
 
     def owns_device(self, device: object) -> bool:
         return isinstance(device, self.module.Device)

@@ -22,10 +22,6 @@ def _overlaps_itself(tensor: TensorInfo) -> bool:
 
 
 def _share_memory(first: TensorInfo, second: TensorInfo) -> bool:
-    (first_begin, first_end), (second_begin, second_end) = first.span, second.span
-    if first_begin >= second_end or second_begin >= first_end:
-        return False
-
     # Views of a fused QKV interleave without touching. NumPy tells exactly, from the layouts alone.
     import numpy
 
@@ -40,14 +36,18 @@ def _share_memory(first: TensorInfo, second: TensorInfo) -> bool:
 def check_overlap(checks: Checks, outputs: Mapping[str, tuple[str, ...]]) -> None:
     """`outputs` names each written tensor, with the inputs that it may replace element for element."""
     tensors = {name: t for name, t in checks.arguments.items() if isinstance(t, TensorInfo) and t.address and t.numel}
+    spans = {name: tensor.span for name, tensor in tensors.items()}
     for name, replaceable in outputs.items():
         if (output := tensors.get(name)) is None:
             continue
         if _overlaps_itself(output):
             checks.fail(name, f"has strides {output.strides} that reuse memory", "an address for each element")
-        for other_name, other in tensors.items():
-            is_same = output.address == other.address and _steps(output) == _steps(other)
-            if other_name == name or (is_same and other_name in replaceable):
+        begin, end = spans[name]
+        for other_name, (other_begin, other_end) in spans.items():
+            if other_name == name or begin >= other_end or other_begin >= end:
+                continue
+            other = tensors[other_name]
+            if other_name in replaceable and output.address == other.address and _steps(output) == _steps(other):
                 continue
             if _share_memory(output, other):
                 in_place = f", or exactly that of {other_name}" if other_name in replaceable else ""

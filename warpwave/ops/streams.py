@@ -7,19 +7,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from warpwave.jit.launcher import Launcher, launcher_for
-from warpwave.tensors import Tensor, TensorInfo, describe, is_torch
+from warpwave.tensors import GPU_KINDS, Tensor, TensorInfo, describe, is_torch
 
 Place = tuple[str, int]
 
-_VENDORS = {"cuda": "nvidia", "rocm": "amd"}
-
 
 def is_gpu(place: Place) -> bool:
-    return place[0] in _VENDORS
+    return place[0] in GPU_KINDS
 
 
 def launcher_at(place: Place) -> Launcher:
-    return launcher_for(_VENDORS[place[0]])
+    return launcher_for("amd" if place[0] == "rocm" else "nvidia")
 
 
 def _ffi_device(place: Place) -> Any:
