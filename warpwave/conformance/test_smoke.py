@@ -5,7 +5,10 @@ import torch
 
 from warpwave.conformance.batches import Batch
 from warpwave.conformance.examples import HEAD_OPS, example, head_arguments, row_arguments, sample_arguments
+from warpwave.conformance.fp8_cases import FP8_OPS
 from warpwave.conformance.harness import assert_right, check, plan_for
+from warpwave.conformance.mla_cases import mla_arguments
+from warpwave.conformance.moe_cases import MoeCase
 from warpwave.conformance.sampling_cases import SAMPLING_OPS
 
 pytestmark = pytest.mark.smoke
@@ -69,3 +72,21 @@ def test_planned_attention(target):
     arguments = _SMALL.but(lengths=_BOTH).arguments()
     plan, rest = plan_for(target, target.put_all(arguments))
     assert_right("paged_attention", arguments, plan.run(**rest))
+
+
+@pytest.mark.ops("route_experts", *FP8_OPS)
+def test_routing_and_quantisers(target, op):
+    check(target, op, example(op), on_host=True)
+
+
+@pytest.mark.ops("mla_attention")
+@pytest.mark.parametrize(("heads", "kv_dtype"), [(16, None), (40, torch.float8_e4m3fn)])
+def test_mla(target, op, heads, kv_dtype):
+    batch = _SMALL.but(lengths=((1, 300), (1, 7)), group=heads, kv_dtype=kv_dtype)
+    check(target, op, mla_arguments(batch), on_host=True)
+
+
+@pytest.mark.ops("moe")
+@pytest.mark.parametrize("fp8", [False, True])
+def test_moe(target, op, fp8):
+    check(target, op, MoeCase(fp8=fp8).arguments(), on_host=True)
