@@ -41,7 +41,8 @@ def assert_compiles(call, op, device, **options):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("op", OPS)
 def test_every_op_traces_whole_with_its_mutations(op, device):
-    assert_compiles(lambda arguments: getattr(warpwave, op)(**arguments), op, device, dynamic=True)
+    options = {"dynamic": True, "backend": "aot_eager" if device == "cpu" else "inductor"}
+    assert_compiles(lambda arguments: getattr(warpwave, op)(**arguments), op, device, **options)
     if op in dispatch.OPS:
         schema = getattr(torch.ops.warpwave, op).default._schema
         assert {argument.name for argument in schema.arguments if argument.is_write} == set(dispatch.OPS[op].outputs)
@@ -137,6 +138,11 @@ def test_a_plan_made_outside_runs_and_updates_inside():
 
     arguments["kv_lens"] -= 1
     assert_same(step(plan), [warpwave.paged_attention(q, k_cache, v_cache, **arguments)] * 2)
+
+
+def test_the_rope_table():
+    build = torch.compile(lambda: warpwave.rope_cache(8, 16), fullgraph=True, backend="aot_eager")
+    torch.testing.assert_close(build(), warpwave.rope_cache(8, 16))
 
 
 def test_with_no_seed_each_call_draws_anew():

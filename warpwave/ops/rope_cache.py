@@ -116,4 +116,4 @@ def rope_cache(
 
     import torch
 
-    return torch.as_tensor(table, device=torch.get_default_device() if device is None else device)
+    return torch.empty(table.shape, dtype=torch.float32, device=device).copy_(torch.from_numpy(table))
