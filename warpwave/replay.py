@@ -42,6 +42,7 @@ class Dump:
 
     def arguments(self, device: torch.device) -> dict[str, Any]:
         """In new memory each time, laid out as it was."""
+        given: dict[str, Any]
         try:
             blocks = [self._block(index, device) for index in range(len(self._header["blocks"]))]
             given = {name: _view(layout, blocks, device) for name, layout in self._header["tensors"].items()}
@@ -75,7 +76,8 @@ class Dump:
 
 
 def _view(layout: dict[str, Any], blocks: list[tuple[torch.Tensor, int, int]], device: torch.device) -> torch.Tensor:
-    dtype, shape, strides = getattr(torch, layout["dtype"]), layout["shape"], layout["strides"]
+    dtype: torch.dtype = getattr(torch, layout["dtype"])
+    shape, strides = layout["shape"], layout["strides"]
     if "block" not in layout and 0 in shape:
         return torch.empty_strided(shape, strides, dtype=dtype, device=device)
     memory, begin, end = blocks[layout["block"]]
@@ -85,7 +87,7 @@ def _view(layout: dict[str, Any], blocks: list[tuple[torch.Tensor, int, int]], d
         raise ValueError("torch has no negative strides")
     if not begin <= first <= end - reach * dtype.itemsize:
         raise ValueError("a tensor lies outside its block")
-    return memory[first : first + reach * dtype.itemsize].view(dtype).as_strided(shape, strides)
+    return memory.narrow(0, first, reach * dtype.itemsize).view(dtype).as_strided(shape, strides)
 
 
 def _results(dump: Dump, arguments: dict[str, Any], backend: str) -> dict[str, torch.Tensor]:

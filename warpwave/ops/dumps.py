@@ -93,7 +93,7 @@ def _header(call: Call, requested: str | None, tensors: Mapping[str, TensorInfo]
     homes = {name: (index, block) for index, block in enumerate(blocks) for name in block.names}
 
     def layout(name: str, tensor: TensorInfo) -> dict[str, Any]:
-        entry = {"dtype": tensor.dtype, "shape": tensor.shape, "strides": tensor.strides}
+        entry: dict[str, Any] = {"dtype": tensor.dtype, "shape": tensor.shape, "strides": tensor.strides}
         if name in homes:
             index, block = homes[name]
             entry |= {"block": index, "offset": tensor.address - block.begin}
