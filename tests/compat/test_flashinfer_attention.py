@@ -201,13 +201,16 @@ def test_mla(fi, q_lens):
     wrapper = fi.mla.BatchMLAPagedAttentionWrapper(workspace(), backend="fa3")
     csr = (batch.qo_indptr, *batch.table[:2], ints(KV_LENS))
     halves = (*batch.q.split(512, dim=-1), *cache.split(512, dim=-1))
-    wrapper.plan(*csr, *options.values())
+    # FlashInfer's plan makes its pinned tensors on the default device.
+    with torch.device("cpu"):
+        wrapper.plan(*csr, *options.values())
     assert_state(wrapper.run(*halves, return_lse=True), wanted)
     assert_state(wrapper.run(*halves, return_lse=True, return_lse_base_on_e=True), wanted, lse_factor=1)
 
     table = torch.nn.utils.rnn.pad_sequence(batch.pages, batch_first=True)
     for metadata in (fi.mla.MLAPlanMetadata.csr(*csr), fi.mla.MLAPlanMetadata.dense(csr[0], table, csr[3])):
-        wrapper.plan(metadata=metadata, **options)
+        with torch.device("cpu"):
+            wrapper.plan(metadata=metadata, **options)
         assert_near(wrapper.run(query=batch.q, kv_cache=cache), wanted[0])
 
 
