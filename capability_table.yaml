@@ -34,4 +34,248 @@ known_bad:
     source: the 32-bit offsets of the batch prefill kernel in the Composable Kernel of amd-aiter 0.1.7.post2.dev18
 
 # `warpwave certify` rewrites what is under `runs`, and leaves the rest of this file as it is.
-runs: []
+runs:
+  - skus: [A100]
+    level: compiled
+    date: 2026-12-25
+    compiler: nvrtc 13.0.88
+    torch: 2.13.0+cpu
+    rows:
+      cuda:
+        lora: {sources: 60f67c0a67, passed: 1, dtypes: [bfloat16], kernels: [lora_expand_mma, lora_shrink_mma]}
+        lora_expand: {sources: ca045bdb65, passed: 1, dtypes: [bfloat16], kernels: [lora_expand_mma]}
+        lora_shrink: {sources: 0d214abcdb, passed: 1, dtypes: [bfloat16], kernels: [lora_shrink_mma]}
+        mla_attention: {sources: 5a79d4f94f, passed: 1, dtypes: [bfloat16], head_sizes: [512/64], features: [lse], kernels: [mla_merge, mla_mma]}
+        moe: {sources: e5033fde6a, passed: 1, dtypes: [bfloat16], features: [expert_map], kernels: [experts_mma, moe_combine, moe_group]}
+        paged_attention: {sources: e4bca0dfc9, passed: 1, dtypes: [bfloat16], head_sizes: [128], features: [lse], kernels: [merge_parts, plan, stream, tile_mma]}
+        plan_attention: {sources: e32602986c, passed: 1, dtypes: [int32], kernels: [plan]}
+        ragged_attention: {sources: e4bca0dfc9, passed: 1, dtypes: [bfloat16], head_sizes: [128], features: [lse], kernels: [merge_parts, plan, stream, tile_mma]}
+      portable:
+        add_rmsnorm: {sources: 4d4373c7fc, passed: 1, dtypes: [bfloat16], kernels: [norm]}
+        add_rmsnorm_fp8: {sources: 4d4373c7fc, passed: 1, dtypes: [bfloat16], kernels: [norm]}
+        append_kv: {sources: c48fda67d2, passed: 1, dtypes: [bfloat16], kernels: [heads]}
+        append_mla: {sources: c48fda67d2, passed: 1, dtypes: [bfloat16], kernels: [heads]}
+        gelu_and_mul: {sources: 936f471a4b, passed: 1, dtypes: [bfloat16], kernels: [gate]}
+        gelu_tanh_and_mul: {sources: 936f471a4b, passed: 1, dtypes: [bfloat16], kernels: [gate]}
+        gemma_add_rmsnorm: {sources: 4d4373c7fc, passed: 1, dtypes: [bfloat16], kernels: [norm]}
+        gemma_rmsnorm: {sources: 4d4373c7fc, passed: 1, dtypes: [bfloat16], kernels: [norm]}
+        layernorm: {sources: 4d4373c7fc, passed: 1, dtypes: [bfloat16], features: [bias], kernels: [norm]}
+        lora: {sources: a0e19dbd58, passed: 1, dtypes: [bfloat16], kernels: [lora_expand_vectors, lora_shrink_vectors]}
+        lora_expand: {sources: b11f1a73d4, passed: 1, dtypes: [bfloat16], kernels: [lora_expand_vectors]}
+        lora_shrink: {sources: 2e7c17f9ca, passed: 1, dtypes: [bfloat16], kernels: [lora_shrink_vectors]}
+        mask_top_k: {sources: 419d4a0025, passed: 1, dtypes: [bfloat16], features: [top_k], kernels: [bracket, histogram, rewrite, settle, sift, survey]}
+        merge_states: {sources: 02d1def01c, passed: 1, dtypes: [bfloat16], kernels: [merge]}
+        quantize_fp8: {sources: 1487df1702, passed: 1, dtypes: [bfloat16], kernels: [quantize]}
+        renormalize: {sources: 419d4a0025, passed: 1, dtypes: [bfloat16], features: [top_k, top_p], kernels: [bracket, histogram, rewrite, settle, sift, survey]}
+        rmsnorm: {sources: 4d4373c7fc, passed: 1, dtypes: [bfloat16], kernels: [norm]}
+        rmsnorm_fp8: {sources: 4d4373c7fc, passed: 1, dtypes: [bfloat16], kernels: [norm]}
+        rope: {sources: c48fda67d2, passed: 1, dtypes: [bfloat16], kernels: [heads]}
+        rope_append_kv: {sources: c48fda67d2, passed: 1, dtypes: [bfloat16], features: [qk_norm], kernels: [heads]}
+        route_experts: {sources: bbbf2c25f6, passed: 1, dtypes: [bfloat16], features: [bias, groups], kernels: [route]}
+        sample: {sources: bd118c7040, passed: 1, dtypes: [bfloat16], features: [min_p, top_k, top_p], kernels: [bracket, histogram, settle, sift, survey]}
+        sample_from_probs: {sources: 312a1e2a38, passed: 1, dtypes: [bfloat16], kernels: [sample]}
+        scale: {sources: 7a40af8e82, passed: 1, dtypes: [bfloat16], kernels: [scale]}
+        silu_and_mul: {sources: 936f471a4b, passed: 1, dtypes: [bfloat16], kernels: [gate]}
+        silu_and_mul_fp8: {sources: 1487df1702, passed: 1, dtypes: [bfloat16], kernels: [quantize]}
+        softmax: {sources: 486161b4a1, passed: 1, dtypes: [bfloat16], kernels: [rewrite, survey]}
+        verify_draft: {sources: ffb98980ca, passed: 1, dtypes: [bfloat16], kernels: [verify]}
+
+  - skus: [H100, H200]
+    level: compiled
+    date: 2026-12-25
+    compiler: nvrtc 13.0.88
+    torch: 2.13.0+cpu
+    rows:
+      cuda:
+        lora: {sources: 60f67c0a67, passed: 1, dtypes: [bfloat16], kernels: [lora_expand_mma, lora_shrink_mma]}
+        lora_expand: {sources: ca045bdb65, passed: 1, dtypes: [bfloat16], kernels: [lora_expand_mma]}
+        lora_shrink: {sources: 0d214abcdb, passed: 1, dtypes: [bfloat16], kernels: [lora_shrink_mma]}
+        mla_attention: {sources: 3dc163314a, passed: 1, dtypes: [bfloat16], head_sizes: [512/64], features: [lse], kernels: [mla_merge, mla_wgmma]}
+        moe: {sources: 0edc2d4a86, passed: 1, dtypes: [bfloat16], features: [expert_map], kernels: [experts_wgmma, moe_combine, moe_group]}
+        paged_attention: {sources: 4a8b49b056, passed: 1, dtypes: [bfloat16], head_sizes: [128], features: [lse], kernels: [merge_parts, plan, stream, tile_wgmma]}
+        plan_attention: {sources: e32602986c, passed: 1, dtypes: [int32], kernels: [plan]}
+        ragged_attention: {sources: 4a8b49b056, passed: 1, dtypes: [bfloat16], head_sizes: [128], features: [lse], kernels: [merge_parts, plan, stream, tile_wgmma]}
+      portable:
+        add_rmsnorm: {sources: 4d4373c7fc, passed: 1, dtypes: [bfloat16], kernels: [norm]}
+        add_rmsnorm_fp8: {sources: 4d4373c7fc, passed: 1, dtypes: [bfloat16], kernels: [norm]}
+        append_kv: {sources: c48fda67d2, passed: 1, dtypes: [bfloat16], kernels: [heads]}
+        append_mla: {sources: c48fda67d2, passed: 1, dtypes: [bfloat16], kernels: [heads]}
+        gelu_and_mul: {sources: 936f471a4b, passed: 1, dtypes: [bfloat16], kernels: [gate]}
+        gelu_tanh_and_mul: {sources: 936f471a4b, passed: 1, dtypes: [bfloat16], kernels: [gate]}
+        gemma_add_rmsnorm: {sources: 4d4373c7fc, passed: 1, dtypes: [bfloat16], kernels: [norm]}
+        gemma_rmsnorm: {sources: 4d4373c7fc, passed: 1, dtypes: [bfloat16], kernels: [norm]}
+        layernorm: {sources: 4d4373c7fc, passed: 1, dtypes: [bfloat16], features: [bias], kernels: [norm]}
+        lora: {sources: a0e19dbd58, passed: 1, dtypes: [bfloat16], kernels: [lora_expand_vectors, lora_shrink_vectors]}
+        lora_expand: {sources: b11f1a73d4, passed: 1, dtypes: [bfloat16], kernels: [lora_expand_vectors]}
+        lora_shrink: {sources: 2e7c17f9ca, passed: 1, dtypes: [bfloat16], kernels: [lora_shrink_vectors]}
+        mask_top_k: {sources: 419d4a0025, passed: 1, dtypes: [bfloat16], features: [top_k], kernels: [bracket, histogram, rewrite, settle, sift, survey]}
+        merge_states: {sources: 02d1def01c, passed: 1, dtypes: [bfloat16], kernels: [merge]}
+        quantize_fp8: {sources: 1487df1702, passed: 1, dtypes: [bfloat16], kernels: [quantize]}
+        renormalize: {sources: 419d4a0025, passed: 1, dtypes: [bfloat16], features: [top_k, top_p], kernels: [bracket, histogram, rewrite, settle, sift, survey]}
+        rmsnorm: {sources: 4d4373c7fc, passed: 1, dtypes: [bfloat16], kernels: [norm]}
+        rmsnorm_fp8: {sources: 4d4373c7fc, passed: 1, dtypes: [bfloat16], kernels: [norm]}
+        rope: {sources: c48fda67d2, passed: 1, dtypes: [bfloat16], kernels: [heads]}
+        rope_append_kv: {sources: c48fda67d2, passed: 1, dtypes: [bfloat16], features: [qk_norm], kernels: [heads]}
+        route_experts: {sources: bbbf2c25f6, passed: 1, dtypes: [bfloat16], features: [bias, groups], kernels: [route]}
+        sample: {sources: bd118c7040, passed: 1, dtypes: [bfloat16], features: [min_p, top_k, top_p], kernels: [bracket, histogram, settle, sift, survey]}
+        sample_from_probs: {sources: 312a1e2a38, passed: 1, dtypes: [bfloat16], kernels: [sample]}
+        scale: {sources: 7a40af8e82, passed: 1, dtypes: [bfloat16], kernels: [scale]}
+        silu_and_mul: {sources: 936f471a4b, passed: 1, dtypes: [bfloat16], kernels: [gate]}
+        silu_and_mul_fp8: {sources: 1487df1702, passed: 1, dtypes: [bfloat16], kernels: [quantize]}
+        softmax: {sources: 486161b4a1, passed: 1, dtypes: [bfloat16], kernels: [rewrite, survey]}
+        verify_draft: {sources: ffb98980ca, passed: 1, dtypes: [bfloat16], kernels: [verify]}
+
+  - skus: [B200]
+    level: compiled
+    date: 2026-12-25
+    compiler: nvrtc 13.0.88
+    torch: 2.13.0+cpu
+    rows:
+      cuda:
+        lora: {sources: 60f67c0a67, passed: 1, dtypes: [bfloat16], kernels: [lora_expand_mma, lora_shrink_mma]}
+        lora_expand: {sources: ca045bdb65, passed: 1, dtypes: [bfloat16], kernels: [lora_expand_mma]}
+        lora_shrink: {sources: 0d214abcdb, passed: 1, dtypes: [bfloat16], kernels: [lora_shrink_mma]}
+        mla_attention: {sources: 5a79d4f94f, passed: 1, dtypes: [bfloat16], head_sizes: [512/64], features: [lse], kernels: [mla_merge, mla_mma]}
+        moe: {sources: e5033fde6a, passed: 1, dtypes: [bfloat16], features: [expert_map], kernels: [experts_mma, moe_combine, moe_group]}
+        paged_attention: {sources: e4bca0dfc9, passed: 1, dtypes: [bfloat16], head_sizes: [128], features: [lse], kernels: [merge_parts, plan, stream, tile_mma]}
+        plan_attention: {sources: e32602986c, passed: 1, dtypes: [int32], kernels: [plan]}
+        ragged_attention: {sources: e4bca0dfc9, passed: 1, dtypes: [bfloat16], head_sizes: [128], features: [lse], kernels: [merge_parts, plan, stream, tile_mma]}
+      portable:
+        add_rmsnorm: {sources: 4d4373c7fc, passed: 1, dtypes: [bfloat16], kernels: [norm]}
+        add_rmsnorm_fp8: {sources: 4d4373c7fc, passed: 1, dtypes: [bfloat16], kernels: [norm]}
+        append_kv: {sources: c48fda67d2, passed: 1, dtypes: [bfloat16], kernels: [heads]}
+        append_mla: {sources: c48fda67d2, passed: 1, dtypes: [bfloat16], kernels: [heads]}
+        gelu_and_mul: {sources: 936f471a4b, passed: 1, dtypes: [bfloat16], kernels: [gate]}
+        gelu_tanh_and_mul: {sources: 936f471a4b, passed: 1, dtypes: [bfloat16], kernels: [gate]}
+        gemma_add_rmsnorm: {sources: 4d4373c7fc, passed: 1, dtypes: [bfloat16], kernels: [norm]}
+        gemma_rmsnorm: {sources: 4d4373c7fc, passed: 1, dtypes: [bfloat16], kernels: [norm]}
+        layernorm: {sources: 4d4373c7fc, passed: 1, dtypes: [bfloat16], features: [bias], kernels: [norm]}
+        lora: {sources: a0e19dbd58, passed: 1, dtypes: [bfloat16], kernels: [lora_expand_vectors, lora_shrink_vectors]}
+        lora_expand: {sources: b11f1a73d4, passed: 1, dtypes: [bfloat16], kernels: [lora_expand_vectors]}
+        lora_shrink: {sources: 2e7c17f9ca, passed: 1, dtypes: [bfloat16], kernels: [lora_shrink_vectors]}
+        mask_top_k: {sources: 419d4a0025, passed: 1, dtypes: [bfloat16], features: [top_k], kernels: [bracket, histogram, rewrite, settle, sift, survey]}
+        merge_states: {sources: 02d1def01c, passed: 1, dtypes: [bfloat16], kernels: [merge]}
+        quantize_fp8: {sources: 1487df1702, passed: 1, dtypes: [bfloat16], kernels: [quantize]}
+        renormalize: {sources: 419d4a0025, passed: 1, dtypes: [bfloat16], features: [top_k, top_p], kernels: [bracket, histogram, rewrite, settle, sift, survey]}
+        rmsnorm: {sources: 4d4373c7fc, passed: 1, dtypes: [bfloat16], kernels: [norm]}
+        rmsnorm_fp8: {sources: 4d4373c7fc, passed: 1, dtypes: [bfloat16], kernels: [norm]}
+        rope: {sources: c48fda67d2, passed: 1, dtypes: [bfloat16], kernels: [heads]}
+        rope_append_kv: {sources: c48fda67d2, passed: 1, dtypes: [bfloat16], features: [qk_norm], kernels: [heads]}
+        route_experts: {sources: bbbf2c25f6, passed: 1, dtypes: [bfloat16], features: [bias, groups], kernels: [route]}
+        sample: {sources: bd118c7040, passed: 1, dtypes: [bfloat16], features: [min_p, top_k, top_p], kernels: [bracket, histogram, settle, sift, survey]}
+        sample_from_probs: {sources: 312a1e2a38, passed: 1, dtypes: [bfloat16], kernels: [sample]}
+        scale: {sources: 7a40af8e82, passed: 1, dtypes: [bfloat16], kernels: [scale]}
+        silu_and_mul: {sources: 936f471a4b, passed: 1, dtypes: [bfloat16], kernels: [gate]}
+        silu_and_mul_fp8: {sources: 1487df1702, passed: 1, dtypes: [bfloat16], kernels: [quantize]}
+        softmax: {sources: 486161b4a1, passed: 1, dtypes: [bfloat16], kernels: [rewrite, survey]}
+        verify_draft: {sources: ffb98980ca, passed: 1, dtypes: [bfloat16], kernels: [verify]}
+
+  - skus: [MI300X]
+    level: emulated
+    date: 2026-12-25
+    compiler: clang 22.1.8
+    torch: 2.13.0+cpu
+    aiter: 0.1.7.post2.dev18 with ROCm 6.4.43484
+    rows:
+      aiter:
+        paged_attention: {sources: 50eee813e7, passed: 7, worst_error: 0.21, dtypes: [bfloat16], head_sizes: [128], features: [lse, page_indptr], kernels: [aiter_lse, aiter_tables, prefill]}
+
+  - skus: [MI300X]
+    level: emulated
+    date: 2026-12-25
+    compiler: clang 22.1.8
+    torch: 2.13.0+cpu
+    rows:
+      hip:
+        lora: {sources: 46d31c569a, passed: 9, worst_error: 0.42, dtypes: [bfloat16], kernels: [lora_expand_mfma, lora_expand_vectors, lora_group, lora_shrink_mfma, lora_shrink_vectors]}
+        lora_expand: {sources: c3c8c91c35, passed: 5, worst_error: 0.30, dtypes: [bfloat16], kernels: [lora_expand_mfma, lora_expand_vectors, lora_group]}
+        lora_shrink: {sources: 50c9b4e598, passed: 5, worst_error: 0.24, dtypes: [bfloat16], kernels: [lora_group, lora_shrink_mfma, lora_shrink_vectors]}
+        mla_attention: {sources: b4cbe4b08f, passed: 11, worst_error: 0.20, dtypes: [bfloat16], head_sizes: [512/64], features: [fp8_kv, lse], kernels: [mla_merge, mla_mfma]}
+        moe: {sources: ab33226194, passed: 7, worst_error: 0.68, dtypes: [bfloat16, float16], features: [expert_map, fp8_weights], kernels: [experts_mfma, moe_combine, moe_group, quantize]}
+        paged_attention: {sources: 92e297c643, passed: 11, worst_error: 0.24, dtypes: [bfloat16], head_sizes: [128], features: [alibi_slopes, batch_invariant, fp8_kv, lse, mask, page_indptr, sinks, soft_cap, window], kernels: [attend, finish, plan]}
+        plan_attention: {sources: 9b9e91c9df, passed: 1, dtypes: [int32], kernels: [plan]}
+        ragged_attention: {sources: 92e297c643, passed: 2, worst_error: 0.20, dtypes: [bfloat16], head_sizes: [128], features: [lse], kernels: [attend, finish, plan]}
+      portable:
+        add_rmsnorm: {sources: 4d4373c7fc, passed: 7, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [norm]}
+        add_rmsnorm_fp8: {sources: 4d4373c7fc, passed: 16, dtypes: [bfloat16, float16, float32], kernels: [norm]}
+        append_kv: {sources: c48fda67d2, passed: 6, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [fp8_kv], kernels: [heads]}
+        append_mla: {sources: c48fda67d2, passed: 4, worst_error: 0.00, dtypes: [bfloat16, float16, float32], kernels: [heads]}
+        gelu_and_mul: {sources: 936f471a4b, passed: 4, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [gate]}
+        gelu_tanh_and_mul: {sources: 936f471a4b, passed: 4, worst_error: 0.22, dtypes: [bfloat16, float16, float32], kernels: [gate]}
+        gemma_add_rmsnorm: {sources: 4d4373c7fc, passed: 4, worst_error: 0.23, dtypes: [bfloat16, float16, float32], kernels: [norm]}
+        gemma_rmsnorm: {sources: 4d4373c7fc, passed: 4, worst_error: 0.25, dtypes: [bfloat16, float16, float32], kernels: [norm]}
+        layernorm: {sources: 4d4373c7fc, passed: 7, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [bias], kernels: [norm]}
+        lora: {sources: a0e19dbd58, passed: 5, worst_error: 0.24, dtypes: [bfloat16], kernels: [lora_expand_vectors, lora_shrink_vectors]}
+        lora_expand: {sources: b11f1a73d4, passed: 5, worst_error: 0.23, dtypes: [bfloat16], kernels: [lora_expand_vectors]}
+        lora_shrink: {sources: 2e7c17f9ca, passed: 5, worst_error: 0.24, dtypes: [bfloat16], kernels: [lora_shrink_vectors]}
+        mask_top_k: {sources: 419d4a0025, passed: 5, dtypes: [bfloat16, float16, float32], features: [top_k], kernels: [bracket, histogram, rewrite, settle, sift, survey]}
+        merge_states: {sources: 02d1def01c, passed: 5, worst_error: 0.21, dtypes: [bfloat16, float16, float32], kernels: [merge]}
+        quantize_fp8: {sources: 1487df1702, passed: 16, dtypes: [bfloat16, float16, float32], kernels: [quantize]}
+        renormalize: {sources: 419d4a0025, passed: 5, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [top_k, top_p], kernels: [bracket, histogram, rewrite, settle, sift, survey]}
+        rmsnorm: {sources: 4d4373c7fc, passed: 4, worst_error: 0.22, dtypes: [bfloat16, float16, float32], kernels: [norm]}
+        rmsnorm_fp8: {sources: 4d4373c7fc, passed: 16, dtypes: [bfloat16, float16, float32], kernels: [norm]}
+        rope: {sources: c48fda67d2, passed: 6, worst_error: 0.25, dtypes: [bfloat16, float16, float32], kernels: [heads]}
+        rope_append_kv: {sources: c48fda67d2, passed: 6, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [fp8_kv, qk_norm], kernels: [heads]}
+        route_experts: {sources: bbbf2c25f6, passed: 28, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [bias, groups], kernels: [route]}
+        sample: {sources: d88e4d267b, passed: 7, dtypes: [bfloat16, float16, float32], features: [min_p, top_k, top_p], kernels: [bracket, histogram, sample, settle, sift, survey]}
+        sample_from_probs: {sources: 312a1e2a38, passed: 5, dtypes: [bfloat16, float16, float32], kernels: [sample]}
+        scale: {sources: 7a40af8e82, passed: 6, worst_error: 0.23, dtypes: [bfloat16, float16, float32], kernels: [scale]}
+        silu_and_mul: {sources: 936f471a4b, passed: 6, worst_error: 0.20, dtypes: [bfloat16, float16, float32], kernels: [gate]}
+        silu_and_mul_fp8: {sources: 1487df1702, passed: 16, dtypes: [bfloat16, float16, float32], kernels: [quantize]}
+        softmax: {sources: 486161b4a1, passed: 5, worst_error: 0.17, dtypes: [bfloat16, float16, float32], kernels: [rewrite, survey]}
+        verify_draft: {sources: ffb98980ca, passed: 5, dtypes: [bfloat16, float16, float32], kernels: [verify]}
+
+  - skus: [MI350X, MI355X]
+    level: emulated
+    date: 2026-12-25
+    compiler: clang 22.1.8
+    torch: 2.13.0+cpu
+    aiter: 0.1.7.post2.dev18 with ROCm 6.4.43484
+    rows:
+      aiter:
+        paged_attention: {sources: 50eee813e7, passed: 7, worst_error: 0.21, dtypes: [bfloat16], head_sizes: [128], features: [lse, page_indptr], kernels: [aiter_lse, aiter_tables, prefill]}
+
+  - skus: [MI350X, MI355X]
+    level: emulated
+    date: 2026-12-25
+    compiler: clang 22.1.8
+    torch: 2.13.0+cpu
+    rows:
+      hip:
+        lora: {sources: 46d31c569a, passed: 9, worst_error: 0.42, dtypes: [bfloat16], kernels: [lora_expand_mfma, lora_expand_vectors, lora_group, lora_shrink_mfma, lora_shrink_vectors]}
+        lora_expand: {sources: c3c8c91c35, passed: 5, worst_error: 0.30, dtypes: [bfloat16], kernels: [lora_expand_mfma, lora_expand_vectors, lora_group]}
+        lora_shrink: {sources: 50c9b4e598, passed: 5, worst_error: 0.24, dtypes: [bfloat16], kernels: [lora_group, lora_shrink_mfma, lora_shrink_vectors]}
+        mla_attention: {sources: b4cbe4b08f, passed: 11, worst_error: 0.20, dtypes: [bfloat16], head_sizes: [512/64], features: [fp8_kv, lse], kernels: [mla_merge, mla_mfma]}
+        moe: {sources: ab33226194, passed: 7, worst_error: 0.68, dtypes: [bfloat16, float16], features: [expert_map, fp8_weights], kernels: [experts_mfma, moe_combine, moe_group, quantize]}
+        paged_attention: {sources: 92e297c643, passed: 11, worst_error: 0.24, dtypes: [bfloat16], head_sizes: [128], features: [alibi_slopes, batch_invariant, fp8_kv, lse, mask, page_indptr, sinks, soft_cap, window], kernels: [attend, finish, plan]}
+        plan_attention: {sources: 9b9e91c9df, passed: 1, dtypes: [int32], kernels: [plan]}
+        ragged_attention: {sources: 92e297c643, passed: 2, worst_error: 0.20, dtypes: [bfloat16], head_sizes: [128], features: [lse], kernels: [attend, finish, plan]}
+      portable:
+        add_rmsnorm: {sources: 4d4373c7fc, passed: 7, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [norm]}
+        add_rmsnorm_fp8: {sources: 4d4373c7fc, passed: 16, dtypes: [bfloat16, float16, float32], kernels: [norm]}
+        append_kv: {sources: c48fda67d2, passed: 6, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [fp8_kv], kernels: [heads]}
+        append_mla: {sources: c48fda67d2, passed: 4, worst_error: 0.00, dtypes: [bfloat16, float16, float32], kernels: [heads]}
+        gelu_and_mul: {sources: 936f471a4b, passed: 4, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [gate]}
+        gelu_tanh_and_mul: {sources: 936f471a4b, passed: 4, worst_error: 0.22, dtypes: [bfloat16, float16, float32], kernels: [gate]}
+        gemma_add_rmsnorm: {sources: 4d4373c7fc, passed: 4, worst_error: 0.23, dtypes: [bfloat16, float16, float32], kernels: [norm]}
+        gemma_rmsnorm: {sources: 4d4373c7fc, passed: 4, worst_error: 0.25, dtypes: [bfloat16, float16, float32], kernels: [norm]}
+        layernorm: {sources: 4d4373c7fc, passed: 7, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [bias], kernels: [norm]}
+        lora: {sources: a0e19dbd58, passed: 5, worst_error: 0.24, dtypes: [bfloat16], kernels: [lora_expand_vectors, lora_shrink_vectors]}
+        lora_expand: {sources: b11f1a73d4, passed: 5, worst_error: 0.23, dtypes: [bfloat16], kernels: [lora_expand_vectors]}
+        lora_shrink: {sources: 2e7c17f9ca, passed: 5, worst_error: 0.24, dtypes: [bfloat16], kernels: [lora_shrink_vectors]}
+        mask_top_k: {sources: 419d4a0025, passed: 5, dtypes: [bfloat16, float16, float32], features: [top_k], kernels: [bracket, histogram, rewrite, settle, sift, survey]}
+        merge_states: {sources: 02d1def01c, passed: 5, worst_error: 0.21, dtypes: [bfloat16, float16, float32], kernels: [merge]}
+        quantize_fp8: {sources: 1487df1702, passed: 16, dtypes: [bfloat16, float16, float32], kernels: [quantize]}
+        renormalize: {sources: 419d4a0025, passed: 5, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [top_k, top_p], kernels: [bracket, histogram, rewrite, settle, sift, survey]}
+        rmsnorm: {sources: 4d4373c7fc, passed: 4, worst_error: 0.22, dtypes: [bfloat16, float16, float32], kernels: [norm]}
+        rmsnorm_fp8: {sources: 4d4373c7fc, passed: 16, dtypes: [bfloat16, float16, float32], kernels: [norm]}
+        rope: {sources: c48fda67d2, passed: 6, worst_error: 0.25, dtypes: [bfloat16, float16, float32], kernels: [heads]}
+        rope_append_kv: {sources: c48fda67d2, passed: 6, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [fp8_kv, qk_norm], kernels: [heads]}
+        route_experts: {sources: bbbf2c25f6, passed: 28, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [bias, groups], kernels: [route]}
+        sample: {sources: d88e4d267b, passed: 7, dtypes: [bfloat16, float16, float32], features: [min_p, top_k, top_p], kernels: [bracket, histogram, sample, settle, sift, survey]}
+        sample_from_probs: {sources: 312a1e2a38, passed: 5, dtypes: [bfloat16, float16, float32], kernels: [sample]}
+        scale: {sources: 7a40af8e82, passed: 6, worst_error: 0.23, dtypes: [bfloat16, float16, float32], kernels: [scale]}
+        silu_and_mul: {sources: 936f471a4b, passed: 6, worst_error: 0.20, dtypes: [bfloat16, float16, float32], kernels: [gate]}
+        silu_and_mul_fp8: {sources: 1487df1702, passed: 16, dtypes: [bfloat16, float16, float32], kernels: [quantize]}
+        softmax: {sources: 486161b4a1, passed: 5, worst_error: 0.17, dtypes: [bfloat16, float16, float32], kernels: [rewrite, survey]}
+        verify_draft: {sources: ffb98980ca, passed: 5, dtypes: [bfloat16, float16, float32], kernels: [verify]}
