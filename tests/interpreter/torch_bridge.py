@@ -61,8 +61,8 @@ def interpreted(arch="gfx950"):
 
     def run(op, *arguments):
         arguments = [on_device(value, arch) for value in arguments]
-        named = zip(op._parameters, arguments[:-1], strict=True)
-        spans = [span(value, name in op._outputs) for name, value in named if isinstance(value, tvm_ffi.Tensor)]
+        named = zip(op.parameters, arguments[:-1], strict=True)
+        spans = [span(value, name in op.outputs) for name, value in named if isinstance(value, tvm_ffi.Tensor)]
         with runtime.reachable(spans):
             real_run(op, *arguments)
 
