@@ -50,5 +50,11 @@ def quantize_launch(
         "kGated": is_gated,
         "kPass": int(kind),
     }
-    fields = {**views, "width": width, "span": span, "spans_per_row": spans_per_row, "spans": spans}
+    fields: dict[str, params.Value] = {
+        **views,
+        "width": width,
+        "span": span,
+        "spans_per_row": spans_per_row,
+        "spans": spans,
+    }
     return Launch("portable/quantize.cu", constants, fields, blocks=teams.blocks(spans), threads=teams.threads)
