@@ -89,6 +89,11 @@ def _torch_names(dtype: Any, device: Any) -> tuple[str, tuple[str, int]]:
     return str(dtype).removeprefix("torch."), (kind, device.index or 0)
 
 
+def dlpack_place(tensor: Tensor) -> tuple[str, int]:
+    code, index = tensor.__dlpack_device__()
+    return _DLPACK_KINDS.get(code) or f"DLPack device type {code}", index
+
+
 def describe(tensor: Tensor, slot: int = 0) -> TensorInfo:
     if isinstance(tensor, TensorInfo):
         return TensorInfo(tensor.shape, tensor.strides, tensor.dtype, tensor.place, tensor.address, slot)
@@ -100,10 +105,8 @@ def describe(tensor: Tensor, slot: int = 0) -> TensorInfo:
     import tvm_ffi
 
     view = tvm_ffi.from_dlpack(tensor)
-    code, index = view.__dlpack_device__()
-    place = (_DLPACK_KINDS.get(code, f"DLPack device type {code}"), index)
     address = view.data_ptr() + getattr(view, "byte_offset", 0)
-    return TensorInfo(tuple(view.shape), tuple(view.strides), str(view.dtype), place, address, slot)
+    return TensorInfo(tuple(view.shape), tuple(view.strides), str(view.dtype), dlpack_place(view), address, slot)
 
 
 def allocate(

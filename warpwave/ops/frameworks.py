@@ -4,13 +4,14 @@ torch and Paddle tell tvm-ffi their stream and lend it their allocator. CuPy and
 the launcher gets plain views of their arrays, and is told the stream.
 """
 
+import functools
 import sys
 import weakref
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from warpwave.ops import streams
-from warpwave.tensors import FP8, Tensor, describe, is_tensor
+from warpwave.tensors import FP8, Tensor, dlpack_place, is_tensor
 
 
 class Framework:
@@ -64,7 +65,7 @@ class Guest(Framework):
 
 
 def _first_place(views: Sequence[Any]) -> streams.Place:
-    return describe(next(filter(is_tensor, views))).place
+    return dlpack_place(next(filter(is_tensor, views)))
 
 
 class _Paddle(Framework):
@@ -117,6 +118,14 @@ class _CuPy(Guest):
             run(*views)
 
 
+@functools.cache
+def _jax_zeros(device: Any) -> Any:
+    """Compiled, since a plain `zeros(device=)` takes ten times as long."""
+    jax = sys.modules["jax"]
+    sharding = device and jax.sharding.SingleDeviceSharding(device)
+    return jax.jit(jax.numpy.zeros, static_argnums=(0, 1), out_shardings=sharding)
+
+
 class _Jax(Guest):
     name = "jax"
     tensor_class = "Array"
@@ -134,7 +143,7 @@ class _Jax(Guest):
     def allocate(self, like: Tensor, shape: tuple[int, ...], dtype: str | None, zeroed: bool) -> Tensor:
         # Unless 64-bit types are switched on, int64 becomes int32.
         kind = self.module.dtypes.canonicalize_dtype(dtype or like.dtype)
-        array = self.module.numpy.zeros(shape, kind, device=None if self._is_traced(like) else like.device)
+        array = _jax_zeros(None if self._is_traced(like) else next(iter(like.devices())))(shape, kind)
         self.unwritten[id(array)] = array
         return array
 

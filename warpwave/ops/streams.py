@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -20,6 +21,7 @@ def launcher_at(place: Place) -> Launcher:
     return launcher_for("amd" if place[0] == "rocm" else "nvidia")
 
 
+@functools.cache
 def _ffi_device(place: Place) -> Any:
     import tvm_ffi
 
@@ -52,12 +54,11 @@ def can_synchronise(place: Place) -> bool:
     """False while a graph is being captured."""
     if not is_gpu(place):
         return True
-    torch = sys.modules.get("torch")
-    if torch is not None and torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+    # Another framework's stream comes first: while that is captured, asking about the default stream is an error.
+    if (stream := _ambient_stream(place)) and launcher_at(place).is_capturing(place[1], stream):
         return False
-    # The default stream, 0, can't be captured.
-    stream = _ambient_stream(place)
-    return not (stream and launcher_at(place).is_capturing(place[1], stream))
+    torch = sys.modules.get("torch")
+    return torch is None or not torch.cuda.is_initialized() or not torch.cuda.is_current_stream_capturing()
 
 
 def synchronise(tensor: Tensor) -> None:
