@@ -16,6 +16,7 @@ from warpwave.conformance.accuracy import bits
 from warpwave.conformance.examples import OPS, example
 from warpwave.conformance.harness import assert_same, tensors, written_caches
 from warpwave.ops.dispatch import OPS as DISPATCHERS
+from warpwave.replay import Dump
 
 PAGE = "docs/frameworks.md"
 gpu = pytest.mark.gpu
@@ -140,6 +141,18 @@ def test_a_plan(framework):
     arguments = tensors(example("paged_attention"))
     wanted = planned(**converted(arguments, lambda x: x.to(framework.torch_device)))
     assert_same_as_torch(framework, planned(**converted(arguments, framework.put)), wanted)
+
+
+@on(*ALL)
+def test_a_call_is_checked_logged_and_dumped(framework, monkeypatch, tmp_path, capsys):
+    for name, value in {"WARPWAVE_CHECK": 1, "WARPWAVE_LOG": "stats", "WARPWAVE_DUMP_DIR": tmp_path}.items():
+        monkeypatch.setenv(name, str(value))
+    DISPATCHERS["rope"].forget()
+    arguments = {**example("rope"), "positions": torch.tensor([0, 1, 2, 3, 4, 77], dtype=torch.int32)}
+    with pytest.raises(ValueError, match=r"positions\[5\] is 77"):
+        warpwave.rope(**converted(arguments, framework.put))
+    assert "positions holds min 0, max 77" in capsys.readouterr().err
+    assert torch.equal(Dump(*tmp_path.iterdir()).arguments(torch.device("cpu"))["q"], arguments["q"])
 
 
 @on(*ALL)

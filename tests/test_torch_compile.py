@@ -140,6 +140,17 @@ def test_a_plan_made_outside_runs_and_updates_inside():
     assert_same(step(plan), [warpwave.paged_attention(q, k_cache, v_cache, **arguments)] * 2)
 
 
+def test_plans_of_any_size_share_a_graph():
+    layer = Layer("cpu")
+    attend = torch.compile(lambda plan, q: plan.run(q, *layer.cache), fullgraph=True, dynamic=True, backend="aot_eager")
+    for tokens in (5, 7, 19):
+        x, page_table, kv_lens = batch(tokens, "cpu")
+        plan = warpwave.plan_attention(page_table, kv_lens, q_heads=HEADS, kv_heads=KV_HEADS, page_size=PAGE_SIZE)
+        q = x.view(tokens, HEADS, HEAD_DIM)
+        with torch.compiler.set_stance("default" if tokens == 5 else "fail_on_recompile"):
+            assert torch.equal(attend(plan, q), plan.run(q, *layer.cache))
+
+
 def test_the_rope_table():
     build = torch.compile(lambda: warpwave.rope_cache(8, 16), fullgraph=True, backend="aot_eager")
     torch.testing.assert_close(build(), warpwave.rope_cache(8, 16))
