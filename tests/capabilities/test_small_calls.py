@@ -44,7 +44,7 @@ def test_every_op_has_a_case():
 def test_every_index_tensor_has_a_rule_for_its_contents(op):
     ((call, _, _),) = chosen(getattr(warpwave, op), example(op))
     read = {name for name, x in call.arguments.items() if isinstance(x, TensorInfo) and x.dtype in INDICES}
-    assert read - dispatch.OPS[op]._outputs.keys() <= CASES[op].contents.keys()
+    assert read - dispatch.OPS[op].outputs.keys() <= CASES[op].contents.keys()
 
 
 @pytest.mark.parametrize("arch", ["sm_90a", "gfx950"])

@@ -54,7 +54,7 @@ class KnownBad:
 def _window(node: Node, read: Callable[[Node], Any]) -> Callable[[Any], bool]:
     ends = {name: read(end) for name, end in node.fields((), ("from", "below")).items()}
     first, limit = ends.get("from"), ends.get("below")
-    if not ends or (len(ends) == 2 and first >= limit):
+    if not ends or (len(ends) == 2 and ends["from"] >= ends["below"]):
         node.fail("`from`, `below`, or both with `from` the lower")
     return lambda value: value is not None and (first is None or first <= value) and (limit is None or value < limit)
 

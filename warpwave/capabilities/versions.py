@@ -41,7 +41,7 @@ def compiler(device: Device) -> str | None:
 @functools.cache
 def _aiter_release() -> str | None:
     tree = installed_tree()
-    return tree and tree.version
+    return tree.version if tree else None
 
 
 def _rocm(device: Device) -> str | None:

@@ -3,6 +3,7 @@
 import faulthandler
 import hashlib
 import json
+import os
 import sys
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -40,6 +41,7 @@ class Journal:
     def __init__(self) -> None:
         self.job = Job(**json.loads(sys.argv[1]))
         self._path = Path(sys.argv[2])
+        self._parent = os.getppid()
 
     def write(self, **event: Any) -> None:
         with self._path.open("a", encoding="utf-8") as file:
@@ -47,6 +49,9 @@ class Journal:
 
     def begin(self, case: str, ops: Collection[str]) -> bool:
         """Takes a case, unless another worker has. So one that crashed is not run again."""
+        if os.getppid() != self._parent:
+            # The command was killed, and its workers must not go on holding the GPU.
+            os._exit(1)
         folder = self._path.parent
         try:
             (folder / hashlib.sha256(case.encode()).hexdigest()).touch(exist_ok=False)

@@ -1,5 +1,6 @@
 """The choice of a back end for a call that is about to run, with a check of any kernel that nothing vouches for."""
 
+import contextlib
 import dataclasses
 import logging
 import os
@@ -115,26 +116,27 @@ def _seek_verdict(key: Hashable, call: Call, backend: Backend, recipe: Recipe, t
         _settle(key, call, backend.name, _check(call, backend, recipe, _owed[key]))
 
 
-def _known_fault(key: Hashable, call: Call, backend: str) -> str | None:
-    # The schedule of a planned call is then another back end's, which these kernels would misread.
-    if _failed_planners and call.get("schedule") is not None and (backend, call.device) in _failed_planners:
-        return _failed_planners[backend, call.device]
-    return _faults.get(key)
+def _fault_of_plan(call: Call, backend: str) -> str | None:
+    """If a back end's plan failed, a planned call has another's schedule, which its kernels would misread."""
+    is_at_risk = _failed_planners and call.get("schedule") is not None
+    return _failed_planners.get((backend, call.device)) if is_at_risk else None
 
 
 def choose(call: Call, arguments: Mapping[str, Any], requested: str | None) -> Choice:
     def vet(choice: Choice) -> Choice | str:
         if choice.recipe is None:
             return choice
+        if fault := _fault_of_plan(call, choice.backend.name):
+            return fault
         key = _key(call, choice.backend.name, choice.recipe)
-        if key not in _faults and not _known_fault(key, call, choice.backend.name):
-            tensor = next(iter(arguments.values()))
-            with _lock:
-                if key not in _faults:
-                    _seek_verdict(key, call, choice.backend, choice.recipe, tensor)
-            if key not in _faults and can_run_beside(tensor):
-                choice = dataclasses.replace(choice, is_final=False)
-        return _known_fault(key, call, choice.backend.name) or choice
+        with contextlib.suppress(KeyError):
+            return _faults[key] or choice
+        tensor = next(iter(arguments.values()))
+        with _lock:
+            if key not in _faults:
+                _seek_verdict(key, call, choice.backend, choice.recipe, tensor)
+        is_put_off = key not in _faults and can_run_beside(tensor)
+        return _faults.get(key) or dataclasses.replace(choice, is_final=not is_put_off)
 
     return registry.choose(call.spec, call, requested, loads=True, vet=vet if settings.self_check() else None)
 
@@ -143,8 +145,10 @@ def as_known(call: Call) -> Vetting:
     """The verdicts that this process has reached, for a question that must run and compile nothing."""
 
     def vet(choice: Choice) -> Choice | str:
+        if choice.recipe is None:
+            return choice
         name = choice.backend.name
-        return (choice.recipe and _known_fault(_key(call, name, choice.recipe), call, name)) or choice
+        return _fault_of_plan(call, name) or _faults.get(_key(call, name, choice.recipe)) or choice
 
     return vet
 

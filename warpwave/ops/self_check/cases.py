@@ -42,9 +42,9 @@ class Draw:
         """An indptr from 0 to `end`."""
         return torch.arange(self.count) * end // max(self.count - 1, 1)
 
-    def shape_of(self, *names: str) -> Any:
+    def shape_of(self, *names: str) -> tuple[int, ...]:
         """The shape of whichever of these arguments the op has."""
-        return next(self.call[name].shape for name in names if self.call.get(name) is not None)
+        return next(tuple(self.call[name].shape) for name in names if self.call.get(name) is not None)
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def _attention(call: Call) -> Resizing:
 
 def _q_indptr(draw: Draw) -> Tensor:
     """One prompt, and then a query each for the other requests, as far as the rows go."""
-    tokens = draw.call.get("tokens") or draw.shape_of("q", "q_latent", "kv_lens")[0]
+    tokens: int = draw.call.get("tokens") or draw.shape_of("q", "q_latent", "kv_lens")[0]
     cuts = (tokens - torch.arange(draw.count).flip(0)).clamp(min=0)
     cuts[0] = 0
     return cuts
@@ -120,7 +120,7 @@ def _q_indptr(draw: Draw) -> Tensor:
 def _kv_lens(draw: Draw) -> Tensor:
     call, width = draw.call, draw.call["page_table"].shape[-1]
     page_size = call.get("page_size") or draw.shape_of("k_cache", "latent_cache")[1]
-    room = min((width // max(draw.count, 1) if call["page_indptr"] else width) * page_size, _MOST_KEYS)
+    room: int = min((width // max(draw.count, 1) if call["page_indptr"] else width) * page_size, _MOST_KEYS)
     return (draw.cycle(0.93, 1.0, 0.05, 0.3) * room).ceil()
 
 

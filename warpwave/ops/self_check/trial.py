@@ -120,7 +120,7 @@ def _is_wrong(name: str, came: Tensor, wanted: Tensor, step: float) -> Tensor:
 
 def difference(spec: Spec, name: str, came: Tensor, wanted: Tensor) -> str | None:
     """How the result `name` of a call differs from that of `reference`, by more than rounding explains."""
-    came, wanted = torch.atleast_1d(came), torch.atleast_1d(wanted)
+    came, wanted = (x.reshape(x.shape or (1,)) for x in (came, wanted))
     if wanted.numel() == 0 or not (is_wrong := _is_wrong(name, came, wanted, _step(spec, wanted.dtype))).any():
         return None
     first = tuple(is_wrong.nonzero()[0].tolist())
