@@ -42,6 +42,8 @@ class Journal:
         self.job = Job(**json.loads(sys.argv[1]))
         self._path = Path(sys.argv[2])
         self._parent = os.getppid()
+        # Pytest will redirect standard error.
+        self._log = os.dup(2)
 
     def write(self, **event: Any) -> None:
         with self._path.open("a", encoding="utf-8") as file:
@@ -61,7 +63,7 @@ class Journal:
         if ops and all(abandoned_mark(folder, op).exists() for op in ops):
             self.end("skipped")
             return False
-        faulthandler.dump_traceback_later(_MOST_SECONDS_A_CASE, exit=True, file=sys.__stderr__ or 2)
+        faulthandler.dump_traceback_later(_MOST_SECONDS_A_CASE, exit=True, file=self._log)
         return True
 
     def launched(self, spec: Spec, recipe: Recipe) -> None:
