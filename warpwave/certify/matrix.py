@@ -11,10 +11,11 @@ _HEAD = """\
 
 <!-- Generated from capability_table.yaml by `python -m warpwave.certify matrix`. -->
 
-What has been shown of each op on each card. `measured` means that the conformance suite passed on that very card, and
-`emulated` that it passed on an interpreter of the card's machine code. `abi-checked` and `compiled` code has been built
-and not run. [capabilities.md](capabilities.md) has the details, and how to add your own card. `reference` serves every
-op everywhere, and `cascade_attention` is `paged_attention` and `merge_states`.
+What has been shown of each op on each card. `measured` means that conformance cases passed on that very card, and
+`emulated` that they passed on an interpreter of its machine code. `abi-checked` and `compiled` code has been built and
+not run. Each row of `capability_table.yaml` counts its cases and lists what they covered;
+[capabilities.md](capabilities.md) says how to read it, and how to add your own card. `reference` serves every op
+everywhere, and `cascade_attention` is `paged_attention` and `merge_states`.
 """
 
 

@@ -13,8 +13,12 @@ from warpwave.certify.journal import Journal
 from warpwave.ops import self_check
 from warpwave.registry import Choice
 
-# With the smoke tests, these reach every op.
-_QUICK_TESTS = ("test_results_are_new_dense_tensors_and_inputs_are_kept", "test_each_dtype")
+# With the smoke tests, these reach every op, and AITER's decode as well as its prefill.
+_QUICK_TESTS = (
+    "test_results_are_new_dense_tensors_and_inputs_are_kept",
+    "test_each_dtype",
+    "test_one_query_each_needs_no_q_indptr",
+)
 
 
 def _parameters(item: pytest.Item) -> Mapping[str, Any]:
