@@ -178,7 +178,7 @@ runs:
     aiter: 0.1.7.post2.dev18 with ROCm 6.4.43484
     rows:
       aiter:
-        paged_attention: {sources: 50eee813e7, passed: 7, worst_error: 0.21, dtypes: [bfloat16], head_sizes: [128], features: [lse, page_indptr], kernels: [aiter_lse, aiter_tables, prefill]}
+        paged_attention: {sources: 505b2db7d6, passed: 8, worst_error: 0.29, dtypes: [bfloat16], head_sizes: [128], features: [lse, page_indptr], kernels: [aiter_lse, aiter_tables, decode, prefill]}
 
   - skus: [MI300X]
     level: emulated
@@ -190,14 +190,14 @@ runs:
         lora: {sources: 46d31c569a, passed: 9, worst_error: 0.42, dtypes: [bfloat16], kernels: [lora_expand_mfma, lora_expand_vectors, lora_group, lora_shrink_mfma, lora_shrink_vectors]}
         lora_expand: {sources: c3c8c91c35, passed: 5, worst_error: 0.30, dtypes: [bfloat16], kernels: [lora_expand_mfma, lora_expand_vectors, lora_group]}
         lora_shrink: {sources: 50c9b4e598, passed: 5, worst_error: 0.24, dtypes: [bfloat16], kernels: [lora_group, lora_shrink_mfma, lora_shrink_vectors]}
-        mla_attention: {sources: b4cbe4b08f, passed: 11, worst_error: 0.20, dtypes: [bfloat16], head_sizes: [512/64], features: [fp8_kv, lse], kernels: [mla_merge, mla_mfma]}
-        moe: {sources: ab33226194, passed: 7, worst_error: 0.68, dtypes: [bfloat16, float16], features: [expert_map, fp8_weights], kernels: [experts_mfma, moe_combine, moe_group, quantize]}
-        paged_attention: {sources: 92e297c643, passed: 11, worst_error: 0.24, dtypes: [bfloat16], head_sizes: [128], features: [alibi_slopes, batch_invariant, fp8_kv, lse, mask, page_indptr, sinks, soft_cap, window], kernels: [attend, finish, plan]}
+        mla_attention: {sources: b4cbe4b08f, passed: 13, worst_error: 0.20, dtypes: [bfloat16], head_sizes: [512/64], features: [fp8_kv, lse], kernels: [mla_merge, mla_mfma]}
+        moe: {sources: ab33226194, passed: 9, worst_error: 0.68, dtypes: [bfloat16, float16], features: [expert_map, fp8_weights], kernels: [experts_mfma, moe_combine, moe_group, quantize]}
+        paged_attention: {sources: 92e297c643, passed: 12, worst_error: 0.24, dtypes: [bfloat16], head_sizes: [128], features: [alibi_slopes, batch_invariant, fp8_kv, lse, mask, page_indptr, sinks, soft_cap, window], kernels: [attend, finish, plan]}
         plan_attention: {sources: 9b9e91c9df, passed: 1, dtypes: [int32], kernels: [plan]}
         ragged_attention: {sources: 92e297c643, passed: 2, worst_error: 0.20, dtypes: [bfloat16], head_sizes: [128], features: [lse], kernels: [attend, finish, plan]}
       portable:
         add_rmsnorm: {sources: 4d4373c7fc, passed: 7, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [norm]}
-        add_rmsnorm_fp8: {sources: 4d4373c7fc, passed: 16, dtypes: [bfloat16, float16, float32], kernels: [norm]}
+        add_rmsnorm_fp8: {sources: 4d4373c7fc, passed: 17, dtypes: [bfloat16, float16, float32], kernels: [norm]}
         append_kv: {sources: c48fda67d2, passed: 6, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [fp8_kv], kernels: [heads]}
         append_mla: {sources: c48fda67d2, passed: 4, worst_error: 0.00, dtypes: [bfloat16, float16, float32], kernels: [heads]}
         gelu_and_mul: {sources: 936f471a4b, passed: 4, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [gate]}
@@ -210,18 +210,18 @@ runs:
         lora_shrink: {sources: 2e7c17f9ca, passed: 5, worst_error: 0.24, dtypes: [bfloat16], kernels: [lora_shrink_vectors]}
         mask_top_k: {sources: 419d4a0025, passed: 5, dtypes: [bfloat16, float16, float32], features: [top_k], kernels: [bracket, histogram, rewrite, settle, sift, survey]}
         merge_states: {sources: 02d1def01c, passed: 5, worst_error: 0.21, dtypes: [bfloat16, float16, float32], kernels: [merge]}
-        quantize_fp8: {sources: 1487df1702, passed: 16, dtypes: [bfloat16, float16, float32], kernels: [quantize]}
+        quantize_fp8: {sources: 1487df1702, passed: 17, dtypes: [bfloat16, float16, float32], kernels: [quantize]}
         renormalize: {sources: 419d4a0025, passed: 5, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [top_k, top_p], kernels: [bracket, histogram, rewrite, settle, sift, survey]}
         rmsnorm: {sources: 4d4373c7fc, passed: 4, worst_error: 0.22, dtypes: [bfloat16, float16, float32], kernels: [norm]}
-        rmsnorm_fp8: {sources: 4d4373c7fc, passed: 16, dtypes: [bfloat16, float16, float32], kernels: [norm]}
+        rmsnorm_fp8: {sources: 4d4373c7fc, passed: 17, dtypes: [bfloat16, float16, float32], kernels: [norm]}
         rope: {sources: c48fda67d2, passed: 6, worst_error: 0.25, dtypes: [bfloat16, float16, float32], kernels: [heads]}
         rope_append_kv: {sources: c48fda67d2, passed: 6, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [fp8_kv, qk_norm], kernels: [heads]}
-        route_experts: {sources: bbbf2c25f6, passed: 28, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [bias, groups], kernels: [route]}
+        route_experts: {sources: bbbf2c25f6, passed: 29, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [bias, groups], kernels: [route]}
         sample: {sources: d88e4d267b, passed: 7, dtypes: [bfloat16, float16, float32], features: [min_p, top_k, top_p], kernels: [bracket, histogram, sample, settle, sift, survey]}
         sample_from_probs: {sources: 312a1e2a38, passed: 5, dtypes: [bfloat16, float16, float32], kernels: [sample]}
         scale: {sources: 7a40af8e82, passed: 6, worst_error: 0.23, dtypes: [bfloat16, float16, float32], kernels: [scale]}
         silu_and_mul: {sources: 936f471a4b, passed: 6, worst_error: 0.20, dtypes: [bfloat16, float16, float32], kernels: [gate]}
-        silu_and_mul_fp8: {sources: 1487df1702, passed: 16, dtypes: [bfloat16, float16, float32], kernels: [quantize]}
+        silu_and_mul_fp8: {sources: 1487df1702, passed: 17, dtypes: [bfloat16, float16, float32], kernels: [quantize]}
         softmax: {sources: 486161b4a1, passed: 5, worst_error: 0.17, dtypes: [bfloat16, float16, float32], kernels: [rewrite, survey]}
         verify_draft: {sources: ffb98980ca, passed: 5, dtypes: [bfloat16, float16, float32], kernels: [verify]}
 
@@ -233,7 +233,7 @@ runs:
     aiter: 0.1.7.post2.dev18 with ROCm 6.4.43484
     rows:
       aiter:
-        paged_attention: {sources: 50eee813e7, passed: 7, worst_error: 0.21, dtypes: [bfloat16], head_sizes: [128], features: [lse, page_indptr], kernels: [aiter_lse, aiter_tables, prefill]}
+        paged_attention: {sources: 505b2db7d6, passed: 8, worst_error: 0.29, dtypes: [bfloat16], head_sizes: [128], features: [lse, page_indptr], kernels: [aiter_lse, aiter_tables, decode, prefill]}
 
   - skus: [MI350X, MI355X]
     level: emulated
@@ -245,14 +245,14 @@ runs:
         lora: {sources: 46d31c569a, passed: 9, worst_error: 0.42, dtypes: [bfloat16], kernels: [lora_expand_mfma, lora_expand_vectors, lora_group, lora_shrink_mfma, lora_shrink_vectors]}
         lora_expand: {sources: c3c8c91c35, passed: 5, worst_error: 0.30, dtypes: [bfloat16], kernels: [lora_expand_mfma, lora_expand_vectors, lora_group]}
         lora_shrink: {sources: 50c9b4e598, passed: 5, worst_error: 0.24, dtypes: [bfloat16], kernels: [lora_group, lora_shrink_mfma, lora_shrink_vectors]}
-        mla_attention: {sources: b4cbe4b08f, passed: 11, worst_error: 0.20, dtypes: [bfloat16], head_sizes: [512/64], features: [fp8_kv, lse], kernels: [mla_merge, mla_mfma]}
-        moe: {sources: ab33226194, passed: 7, worst_error: 0.68, dtypes: [bfloat16, float16], features: [expert_map, fp8_weights], kernels: [experts_mfma, moe_combine, moe_group, quantize]}
-        paged_attention: {sources: 92e297c643, passed: 11, worst_error: 0.24, dtypes: [bfloat16], head_sizes: [128], features: [alibi_slopes, batch_invariant, fp8_kv, lse, mask, page_indptr, sinks, soft_cap, window], kernels: [attend, finish, plan]}
+        mla_attention: {sources: b4cbe4b08f, passed: 13, worst_error: 0.20, dtypes: [bfloat16], head_sizes: [512/64], features: [fp8_kv, lse], kernels: [mla_merge, mla_mfma]}
+        moe: {sources: ab33226194, passed: 9, worst_error: 0.68, dtypes: [bfloat16, float16], features: [expert_map, fp8_weights], kernels: [experts_mfma, moe_combine, moe_group, quantize]}
+        paged_attention: {sources: 92e297c643, passed: 12, worst_error: 0.24, dtypes: [bfloat16], head_sizes: [128], features: [alibi_slopes, batch_invariant, fp8_kv, lse, mask, page_indptr, sinks, soft_cap, window], kernels: [attend, finish, plan]}
         plan_attention: {sources: 9b9e91c9df, passed: 1, dtypes: [int32], kernels: [plan]}
         ragged_attention: {sources: 92e297c643, passed: 2, worst_error: 0.20, dtypes: [bfloat16], head_sizes: [128], features: [lse], kernels: [attend, finish, plan]}
       portable:
         add_rmsnorm: {sources: 4d4373c7fc, passed: 7, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [norm]}
-        add_rmsnorm_fp8: {sources: 4d4373c7fc, passed: 16, dtypes: [bfloat16, float16, float32], kernels: [norm]}
+        add_rmsnorm_fp8: {sources: 4d4373c7fc, passed: 17, dtypes: [bfloat16, float16, float32], kernels: [norm]}
         append_kv: {sources: c48fda67d2, passed: 6, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [fp8_kv], kernels: [heads]}
         append_mla: {sources: c48fda67d2, passed: 4, worst_error: 0.00, dtypes: [bfloat16, float16, float32], kernels: [heads]}
         gelu_and_mul: {sources: 936f471a4b, passed: 4, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [gate]}
@@ -265,17 +265,17 @@ runs:
         lora_shrink: {sources: 2e7c17f9ca, passed: 5, worst_error: 0.24, dtypes: [bfloat16], kernels: [lora_shrink_vectors]}
         mask_top_k: {sources: 419d4a0025, passed: 5, dtypes: [bfloat16, float16, float32], features: [top_k], kernels: [bracket, histogram, rewrite, settle, sift, survey]}
         merge_states: {sources: 02d1def01c, passed: 5, worst_error: 0.21, dtypes: [bfloat16, float16, float32], kernels: [merge]}
-        quantize_fp8: {sources: 1487df1702, passed: 16, dtypes: [bfloat16, float16, float32], kernels: [quantize]}
+        quantize_fp8: {sources: 1487df1702, passed: 17, dtypes: [bfloat16, float16, float32], kernels: [quantize]}
         renormalize: {sources: 419d4a0025, passed: 5, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [top_k, top_p], kernels: [bracket, histogram, rewrite, settle, sift, survey]}
         rmsnorm: {sources: 4d4373c7fc, passed: 4, worst_error: 0.22, dtypes: [bfloat16, float16, float32], kernels: [norm]}
-        rmsnorm_fp8: {sources: 4d4373c7fc, passed: 16, dtypes: [bfloat16, float16, float32], kernels: [norm]}
+        rmsnorm_fp8: {sources: 4d4373c7fc, passed: 17, dtypes: [bfloat16, float16, float32], kernels: [norm]}
         rope: {sources: c48fda67d2, passed: 6, worst_error: 0.25, dtypes: [bfloat16, float16, float32], kernels: [heads]}
         rope_append_kv: {sources: c48fda67d2, passed: 6, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [fp8_kv, qk_norm], kernels: [heads]}
-        route_experts: {sources: bbbf2c25f6, passed: 28, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [bias, groups], kernels: [route]}
+        route_experts: {sources: bbbf2c25f6, passed: 29, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [bias, groups], kernels: [route]}
         sample: {sources: d88e4d267b, passed: 7, dtypes: [bfloat16, float16, float32], features: [min_p, top_k, top_p], kernels: [bracket, histogram, sample, settle, sift, survey]}
         sample_from_probs: {sources: 312a1e2a38, passed: 5, dtypes: [bfloat16, float16, float32], kernels: [sample]}
         scale: {sources: 7a40af8e82, passed: 6, worst_error: 0.23, dtypes: [bfloat16, float16, float32], kernels: [scale]}
         silu_and_mul: {sources: 936f471a4b, passed: 6, worst_error: 0.20, dtypes: [bfloat16, float16, float32], kernels: [gate]}
-        silu_and_mul_fp8: {sources: 1487df1702, passed: 16, dtypes: [bfloat16, float16, float32], kernels: [quantize]}
+        silu_and_mul_fp8: {sources: 1487df1702, passed: 17, dtypes: [bfloat16, float16, float32], kernels: [quantize]}
         softmax: {sources: 486161b4a1, passed: 5, worst_error: 0.17, dtypes: [bfloat16, float16, float32], kernels: [rewrite, survey]}
         verify_draft: {sources: ffb98980ca, passed: 5, dtypes: [bfloat16, float16, float32], kernels: [verify]}
