@@ -8,6 +8,7 @@ import transformers
 from transformers import AutoConfig, AutoModelForCausalLM
 
 import warpwave
+from tests import doc_examples
 from warpwave.integrations.transformers import register
 from warpwave.ops.dispatch import forget_recipes
 
@@ -22,6 +23,7 @@ MODELS = {
     # It has sinks.
     "gpt_oss": {**ALTERNATING, "num_local_experts": 1, "num_experts_per_tok": 1, "experts_implementation": "eager"},
 }
+REAL = "HuggingFaceTB/SmolLM2-135M"
 LENGTHS = (37, 5, 20)
 
 
@@ -159,17 +161,19 @@ def test_an_encoder_and_cross_attention(device):
         pair.assert_agree(lambda model, x=inputs: model(**x, decoder_input_ids=x["input_ids"][:, :9]).last_hidden_state)
 
 
-def test_the_real_checkpoint(device):
-    name = "HuggingFaceTB/SmolLM2-135M"
+@pytest.fixture
+def tokenizer():
     try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="left")
+        return transformers.AutoTokenizer.from_pretrained(REAL, pad_token="<|endoftext|>")
     except OSError as error:
         if os.environ.get("CI"):
             raise
-        pytest.skip(f"needs {name}: {error}")
-    tokenizer.pad_token = tokenizer.eos_token
+        pytest.skip(f"needs {REAL}: {error}")
+
+
+def test_the_real_checkpoint(device, tokenizer):
     pair = Pair(
-        lambda way: AutoModelForCausalLM.from_pretrained(name, dtype="float32", attn_implementation=way), device
+        lambda way: AutoModelForCausalLM.from_pretrained(REAL, dtype="float32", attn_implementation=way), device
     )
     texts = ["The capital of France is", "Water boils at a temperature of one hundred degrees, and freezes at"]
     for side in ("right", "left"):
@@ -201,3 +205,9 @@ def test_a_backward_pass_raises():
         loss = model(**batch("none", "cpu")).logits.sum()
         with pytest.raises(RuntimeError, match="no autograd formula"):
             loss.backward()
+
+
+def test_the_page_runs(tokenizer, calls, capsys):
+    doc_examples.execute("docs/integrations.md", "transformers")
+    printed = capsys.readouterr().out
+    assert "three, four" in printed and "Thursday, Friday" in printed and calls

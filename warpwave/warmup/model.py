@@ -70,8 +70,8 @@ class Serving:
 
     def _heads(self) -> tuple[int, int]:
         """Of one rank. With more ranks than KV heads, each has a copy of one."""
-        kv_heads = _share(max(self.model.kv_heads, self.ranks), self.ranks, "KV heads")
-        return _share(self.model.q_heads, self.ranks, "query heads"), kv_heads
+        q_heads = _share(self.model.q_heads, self.ranks, "query heads")
+        return q_heads, _share(max(self.model.kv_heads, self.ranks), self.ranks, "KV heads")
 
     def _attention(self) -> None:
         model, (q_heads, kv_heads) = self.model, self._heads()
@@ -127,9 +127,9 @@ class Serving:
 
     def _experts(self, experts: Experts) -> None:
         model = self.model
-        bias = _dense("float32", experts.count) if experts.has_bias else None
-        for dtype in (model.dtype, "float32"):
-            logits = _dense(dtype, _TOKENS, experts.count)
+        for logits_dtype, bias_dtype in itertools.product((model.dtype, "float32"), repeat=2):
+            logits = _dense(logits_dtype, _TOKENS, experts.count)
+            bias = _dense(bias_dtype, experts.count) if experts.has_bias else None
             ids, weights = warpwave.route_experts(logits, experts.top_k, bias=bias, **experts.routing)
 
         # The ranks may each have a slice of every expert, or some of the experts whole.

@@ -55,9 +55,8 @@ def resized(tensor: TensorInfo, shape: tuple[int, ...]) -> TensorInfo:
     for dim in sorted(range(tensor.ndim), key=lambda dim: (abs(tensor.strides[dim]), tensor.shape[dim] > 1, -dim)):
         if (old := abs(tensor.strides[dim])) == 0:
             continue
-        # A dimension of one element may have any stride. It grows to lie outside those before it.
-        gap = old - old_extent if tensor.shape[dim] > 1 else max(old - old_extent, 0)
-        new = max(new_extent + gap, 1)
+        # A dimension that overlaps those before it, as one of a single element may, comes to lie outside them.
+        new = max(new_extent + max(old - old_extent, 0), 1)
         strides[dim] = new if tensor.strides[dim] > 0 else -new
         old_extent, new_extent = max(old * tensor.shape[dim], old_extent), new * shape[dim]
     return replace(tensor, shape=shape, strides=tuple(strides))
@@ -108,6 +107,6 @@ class Pattern:
 def kind_of(pattern: Pattern) -> Pattern:
     """The same for calls that differ only in their open sizes, or in what follows from those."""
     shown = pattern.at(dict.fromkeys(pattern.open_sizes, 2))
-    # These grow with the batch, and no kernel is compiled for their size.
-    unsized = {"mask", "schedule"}
+    # These may grow with the batch too.
+    unsized = {"mask", "schedule", "workspace"}
     return replace(shown, given=tuple((name, None if name in unsized else value) for name, value in shown.given))

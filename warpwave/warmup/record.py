@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from warpwave import registry
 from warpwave.devices import named_device
 from warpwave.ops.dispatch import OPS
 from warpwave.ops.recording import FORMAT
@@ -30,12 +31,15 @@ def _demand(line: bytes) -> Demand:
     if entry["op"] not in OPS:
         raise ValueError(f"there is no op {entry['op']!r}")
     given = tuple((name, _decoded(name, value)) for name, value in entry["arguments"].items())
+    if entry["backend"] is not None:
+        registry.named(entry["backend"], "backend")
     pattern = Pattern(entry["op"], given, entry["backend"])
     pattern.call(named_device("cpu"))
     return Demand(pattern, (str(entry["arch"]), max(int(entry["multiprocessors"]), 1)))
 
 
-def _demands(path: Path) -> Iterator[Demand]:
+def calls(path: Path) -> Iterator[Demand]:
+    """Raises `ValueError`, with the line, for anything that an op would not take."""
     for number, line in enumerate(path.read_bytes().splitlines(), 1):
         try:
             if line.strip():
@@ -47,8 +51,8 @@ def _demands(path: Path) -> Iterator[Demand]:
 
 
 def read(path: Path) -> list[Demand]:
-    """One call of each kind. Raises `ValueError`, with the line, for anything that an op would not take."""
-    kinds = {(kind_of(demand.pattern), demand.card): demand for demand in _demands(path)}
+    """One call of each kind."""
+    kinds = {(kind_of(demand.pattern), demand.card): demand for demand in calls(path)}
     if not kinds:
         raise ValueError(f"{path} records no call")
     return list(kinds.values())

@@ -1,0 +1,203 @@
+"""A warmed cache on another machine, the switch that forbids compiling, and the commands that show and clear it."""
+
+import os
+import re
+import shutil
+import sys
+
+import pytest
+import torch
+from typer.testing import CliRunner
+
+import warpwave
+from tests import doc_examples, interpreter
+from tests.aiter.support import DECODE, PREFILL, require_tree
+from tests.doc_examples import ROOT
+from warpwave import settings
+from warpwave.cli import app
+from warpwave.devices import named_device
+from warpwave.jit import cache, compilers, launcher_library
+from warpwave.jit.variant import code_object, is_from_another_compiler
+from warpwave.ops.dispatch import dry_run
+from warpwave.warmup import model_config
+from warpwave.warmup.sweep import needs_of
+
+PAGE = "docs/deployment.md"
+HOPPER = named_device("sm_90a")
+
+
+def command(*arguments):
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    return result.exit_code, result.output
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("WARPWAVE_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.delenv("WARPWAVE_CUDA_COMPILER", raising=False)
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def variant():
+    [(call, _)] = dry_run(warpwave.scale, (torch.ones(8), 2.0), {}, HOPPER)
+    (found,) = needs_of(call, None)
+    return found
+
+
+def absent(*arguments):
+    raise warpwave.CompileError("NVRTC did not load")
+
+
+MACHINES = {
+    "has no compiler": lambda patch: patch.setattr(compilers.Nvrtc, "version", absent),
+    "forbids compiling": lambda patch: patch.setenv("WARPWAVE_NO_COMPILE", "1"),
+    # Permissions don't stop root.
+    "cannot write": lambda patch: patch.setattr(os, "access", lambda path, mode: not mode & os.W_OK),
+}
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+def test_another_compilers_code_serves_a_machine_that(folder, variant, monkeypatch, machine):
+    image, before = code_object(variant, HOPPER), sorted(folder.iterdir())
+    assert not is_from_another_compiler(variant, HOPPER)
+    monkeypatch.setattr(compilers.Nvrtc, "version", lambda self: "another")
+    monkeypatch.setattr(compilers.Nvrtc, "compile", absent)
+    MACHINES[machine](monkeypatch)
+    assert code_object(variant, HOPPER) == image and is_from_another_compiler(variant, HOPPER)
+    assert sorted(folder.iterdir()) == before
+
+
+def test_among_several_builds_a_machine_takes_its_own_and_passes_over_a_damaged_one(folder, monkeypatch):
+    def product(toolchain):
+        return cache.Product("it", cache.entry_path("it", ".bin", []), lambda: toolchain, toolchain.encode)
+
+    assert [product(name).read() for name in "abc"] == [b"a", b"b", b"c"]
+    monkeypatch.setenv("WARPWAVE_NO_COMPILE", "1")
+    assert [product(name).read() for name in "abc"] == [b"a", b"b", b"c"]
+    for name in "ab":
+        product(name).own_path().write_bytes(b"damaged")
+    assert {product(name).read() for name in "abcd"} == {b"c"}
+
+
+def test_what_the_cache_lacks_is_named_when_compiling_is_forbidden(folder, variant, monkeypatch):
+    """Field case 23."""
+    monkeypatch.setenv("WARPWAVE_NO_COMPILE", "1")
+    with pytest.raises(
+        warpwave.CompileError, match=r"NO_COMPILE forbids compiling portable/scale.cu \(T=float32.*sm_90a"
+    ):
+        code_object(variant, HOPPER)
+    with pytest.raises(warpwave.CompileError, match="NO_COMPILE forbids compiling the launcher"):
+        launcher_library.file("cuda_driver").__enter__()
+    assert not folder.exists()
+
+
+def test_a_missing_compiler_is_reported_for_what_the_cache_lacks(folder, variant, monkeypatch):
+    MACHINES["has no compiler"](monkeypatch)
+    with pytest.raises(warpwave.CompileError, match="NVRTC did not load"):
+        code_object(variant, HOPPER)
+
+
+def test_warmup_reports_failed_builds_and_a_cache_that_it_cannot_keep(folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("WARPWAVE_RECORD", str(tmp_path / "calls"))
+    warpwave.scale(torch.ones(8), 2.0)
+    warm = ("warmup", "--record", tmp_path / "calls", "--arch", "sm_80,sm_90a")
+    monkeypatch.setenv("WARPWAVE_CACHE_DIR", str(tmp_path / "calls/cache"))
+    status, output = command(*warm)
+    assert status == 2 and "can't be made" in output
+    monkeypatch.setenv("WARPWAVE_NO_COMPILE", "1")
+    status, output = command(*warm)
+    assert status == 1 and "for sm_80, which the cache" in output and "for sm_90a, which the cache" in output
+
+
+SERVE = """
+import os, pytest, torch, warpwave
+from tests import interpreter
+from tests.aiter.support import DECODE, PREFILL, attend
+# The stand-in for the GPU is itself compiled, so the tools go away only now.
+interpreter.load()
+os.environ.update({bare})
+assert attend(DECODE.arguments()) and attend(PREFILL.arguments())
+assert not attend(DECODE.arguments(), backend="hip")
+os.environ["WARPWAVE_NO_COMPILE"] = "1"
+with pytest.raises(warpwave.CompileError, match="forbids compiling AITER's DecodeVariant"):
+    attend(DECODE.arguments() | {{"soft_cap": 9.0}})
+with interpreter.interpreted(), pytest.raises(warpwave.CompileError, match="forbids compiling portable/scale.cu"):
+    warpwave.scale(torch.ones(8), 2.0)
+"""
+
+
+def test_a_warmed_cache_serves_an_amd_gpu_with_no_tool_at_hand(tmp_path, monkeypatch):
+    require_tree()
+    monkeypatch.delenv("WARPWAVE_BACKEND", raising=False)
+    with monkeypatch.context() as patch:
+        patch.setenv("WARPWAVE_RECORD", str(tmp_path / "calls"))
+        warpwave.paged_attention(**PREFILL.arguments())
+        warpwave.paged_attention(**DECODE.arguments())
+
+    # AITER is slow to build, so this warms the usual cache, and ships just what the command asked of it.
+    used, read = set(), cache.read
+    with monkeypatch.context() as patch:
+        patch.setattr(cache, "read", lambda path: used.add(path) or read(path))
+        status, output = command("warmup", "--record", tmp_path / "calls", "--arch", "gfx950")
+    assert status == 0, output
+    shipped = tmp_path / "shipped"
+    shipped.mkdir()
+    for path in used:
+        shutil.copy(path, shipped)
+
+    bare = {"WARPWAVE_CACHE_DIR": str(shipped), "PATH": "", "CXX": "absent", "ROCM_PATH": str(tmp_path)}
+    doc_examples.run([sys.executable, "-c", SERVE.format(bare=bare | {"WARPWAVE_HIP_COMPILER": "clang"})])
+    assert {path.name for path in shipped.iterdir()} == {path.name for path in used}
+
+
+def test_list_and_clear_keep_to_our_entries(folder, variant):
+    assert command("cache", "clear") == (0, f"{folder}: removed 0 entries, 0.0 KiB\n")
+    code_object(variant, HOPPER)
+    cache.read_or_build(cache.entry_path("verdict-sm_90a", ".txt", []), lambda: b"passed")
+    (entry,) = folder.glob("*.bin")
+    (folder / f"{entry.name}killed.partial").write_bytes(b"half")
+    theirs = [folder / name for name in ("notes.txt", "model.bin", f"model-{'0' * 32}.bin", "theirs.lock")]
+    for path in theirs:
+        path.write_text("not warpwave's")
+    (folder / "copy").mkdir()
+    theirs += [folder / "copy", shutil.copy(entry, folder / "copy" / entry.name)]
+
+    _, output = command("cache", "list")
+    assert [line.split()[:2] for line in output.splitlines()] == [
+        ["scale-sm_90a", "1"],
+        ["verdict-sm_90a", "1"],
+        [f"{folder}:", "2"],
+    ]
+    assert "removed 2 entries" in command("cache", "clear")[1]
+    assert sorted(folder.rglob("*")) == sorted(theirs)
+
+
+def test_info_says_what_is_there_and_what_is_not(folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("CXX", "absent")
+    monkeypatch.setattr(compilers.Nvrtc, "version", absent)
+    status, output = command("info", "--arch", "sm_90a,sm_70")
+    assert status == 0
+    for text in ("NVIDIA: none: NVRTC did not load", "Launcher: none: ", f"{settings.cache_dir()}: 0 entries"):
+        assert text in output
+    hopper, volta = output.split("Back ends on ")[1:]
+    assert re.search(r"cuda: .*paged_attention", hopper) and re.search(r"reference: .*paged_attention", volta)
+    assert command("info", "--arch", "h100")[0] == 2
+
+
+def test_the_page_runs(tmp_path):
+    try:
+        model_config.read("HuggingFaceTB/SmolLM2-135M-Instruct")
+    except ValueError as error:
+        interpreter.skip_outside_ci(str(error))
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    output = doc_examples.run_sh(PAGE, cwd=tmp_path)
+    assert output.count(f"All are in {tmp_path / 'kernels'}") == 3
+    # The recorded run needed nothing that the config had not brought.
+    variants = int(re.search(r"sm_90a: (\d+) kernel variants", output)[1])
+    assert f"removed {variants + 1} entries" in output
+
+
+def test_the_page_lists_the_model_types():
+    listed = re.search(r"The model types are (.*?)\.\n", (ROOT / PAGE).read_text(), re.DOTALL)[1]
+    assert sorted(re.findall(r"`(\w+)`", listed)) == model_config.MODEL_TYPES
