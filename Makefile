@@ -10,9 +10,10 @@ test test-interpreted: export ROCM_PATH ?= /opt/warpwave-rocm
 endif
 
 BIN := $(VENV)/bin
+VLLM := $(VENV)/vllm
 NATIVE = $(shell find portable kernels_* shim tests -name '*.cu' -o -name '*.cc' -o -name '*.c' -o -name '*.h')
 
-.PHONY: demo test test-interpreted lint format venv
+.PHONY: demo test test-interpreted test-vllm lint format venv
 
 demo: $(VENV)/.installed-examples
 	$(BIN)/python examples/generate.py $(ARGS)
@@ -23,6 +24,10 @@ test: $(VENV)/.installed-dev
 # The conformance suite on the AMD back ends, with an interpreter in place of the GPU.
 test-interpreted: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest -n $(JOBS) -p tests.interpreter.conformance warpwave/conformance $(ARGS)
+
+# The plug-in inside the real vLLM, on the CPU. vLLM has an environment of its own.
+test-vllm: $(VLLM)/.installed
+	$(VLLM)/bin/python -m pytest tests/test_vllm.py $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check
@@ -42,4 +47,9 @@ $(BIN)/pip:
 
 $(VENV)/.installed-%: pyproject.toml setup.py | $(BIN)/pip
 	$(BIN)/python -m pip install --editable '.[$*]'
+	touch $@
+
+$(VLLM)/.installed: .ci/install-vllm pyproject.toml
+	$(PYTHON) -m venv $(VLLM)
+	.ci/install-vllm $(abspath $(VLLM))/bin/python
 	touch $@

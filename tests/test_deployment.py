@@ -16,8 +16,8 @@ from tests.doc_examples import ROOT
 from warpwave import settings
 from warpwave.cli import app
 from warpwave.devices import named_device
-from warpwave.jit import cache, compilers, launcher_library
-from warpwave.jit.variant import code_object, is_from_another_compiler
+from warpwave.jit import cache, compilers, launcher_library, rocm
+from warpwave.jit.variant import code_object, compile_variant, is_from_another_compiler
 from warpwave.ops.dispatch import dry_run
 from warpwave.warmup import model_config
 from warpwave.warmup.sweep import needs_of
@@ -87,6 +87,8 @@ def test_what_the_cache_lacks_is_named_when_compiling_is_forbidden(folder, varia
         warpwave.CompileError, match=r"NO_COMPILE forbids compiling portable/scale.cu \(T=float32.*sm_90a"
     ):
         code_object(variant, HOPPER)
+    with pytest.raises(warpwave.CompileError, match="NO_COMPILE forbids compiling portable/scale.cu"):
+        compile_variant(variant, HOPPER)
     with pytest.raises(warpwave.CompileError, match="NO_COMPILE forbids compiling the launcher"):
         launcher_library.file("cuda_driver").__enter__()
     assert not folder.exists()
@@ -146,6 +148,10 @@ def test_a_warmed_cache_serves_an_amd_gpu_with_no_tool_at_hand(tmp_path, monkeyp
     for path in used:
         shutil.copy(path, shipped)
 
+    # The interpreter disassembles what it runs.
+    (tmp_path / "llvm/bin").mkdir(parents=True)
+    for tool in ("llvm-objdump", "llvm-readelf"):
+        (tmp_path / "llvm/bin" / tool).symlink_to(rocm.llvm_tool(tool))
     bare = {"WARPWAVE_CACHE_DIR": str(shipped), "PATH": "", "CXX": "absent", "ROCM_PATH": str(tmp_path)}
     doc_examples.run([sys.executable, "-c", SERVE.format(bare=bare | {"WARPWAVE_HIP_COMPILER": "clang"})])
     assert {path.name for path in shipped.iterdir()} == {path.name for path in used}

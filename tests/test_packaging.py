@@ -66,10 +66,6 @@ def repository(tmp_path_factory):
         if (ROOT / name).is_file():
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, copy / name)
-    # Stand-ins for the parts that a checkout may lack.
-    (copy / "kernels_hip").mkdir(exist_ok=True)
-    (copy / "kernels_hip" / "stand_in.h").touch()
-    (copy / "capability_table.yaml").touch()
     git = ("git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")
     for arguments in (["init"], ["add", "."], ["commit", "--message", "Copy the working tree"]):
         run(*git, *arguments, cwd=copy)

@@ -29,12 +29,18 @@ LENGTHS = (37, 5, 20)
 
 @pytest.fixture(autouse=True)
 def calls(monkeypatch):
-    """The options of each call that reaches warpwave. On a GPU it must reach a kernel."""
+    """The kind of each call that reaches warpwave. On a GPU it must reach a kernel."""
     register()
     monkeypatch.setenv("WARPWAVE_STRICT", "1")
     forget_recipes()
     made, attend = [], warpwave.ragged_attention
-    monkeypatch.setattr(warpwave, "ragged_attention", lambda *args, **kw: made.append(kw) or attend(*args, **kw))
+
+    def noting(*args, **options):
+        # Keeping a tensor would trip the checks of torch's CUDA graphs.
+        made.append("plain" if options["mask"] is None else "masked")
+        return attend(*args, **options)
+
+    monkeypatch.setattr(warpwave, "ragged_attention", noting)
     with torch.no_grad():
         yield made
 
@@ -84,7 +90,7 @@ def batch(padding, device):
 def test_logits(pair, padding, calls):
     inputs = batch(padding, pair.device)
     pair.assert_agree(lambda model: model(**inputs).logits[inputs["attention_mask"].bool()])
-    assert [call["mask"] is None for call in calls] == [padding in ("none", "left")] * 2
+    assert calls == ["plain" if padding in ("none", "left") else "masked"] * 2
 
 
 def generated_logits(model, inputs, tokens, **options):

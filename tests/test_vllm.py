@@ -5,6 +5,7 @@ import importlib.util
 import os
 import sys
 from itertools import accumulate
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -28,7 +29,7 @@ from vllm.utils.torch_utils import set_default_torch_dtype
 from vllm.v1.attention.backend import CommonAttentionMetadata
 from vllm.v1.attention.backends.registry import AttentionBackendEnum
 from vllm.v1.attention.selector import AttentionSelectorConfig
-from vllm.v1.kv_cache_interface import KVCacheLayout
+from vllm.v1.kv_cache_interface import AttentionSpec, KVCacheLayout
 
 import warpwave
 from tests import doc_examples
@@ -48,6 +49,8 @@ def a_cpu_that_takes_any_back_end():
     torch.library.impl("_C::init_cpu_memory_env", "default", lambda nodes: None)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(CpuPlatform, "get_attn_backend_cls", lambda _, selected, *more, **named: selected.get_path())
+        # The Triton back end asks this to size its tiles.
+        patch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
         yield
 
 
@@ -126,7 +129,9 @@ def run_layer(backend, layout=KVCacheLayout.LBNHC, cache_dtype="auto", causal=Tr
     with set_current_vllm_config(config), set_default_torch_dtype(torch.float16):
         named = {"cache_config": config.cache_config, "prefix": "layers.0", "attn_backend": backend}
         layer = Attention(HEADS, HEAD_SIZE, 0.3, KV_HEADS, **named, **options)
-    layer._k_scale.fill_(0.5 if cache_dtype != "auto" else 1), layer._v_scale.fill_(0.25 if cache_dtype != "auto" else 1)
+    if cache_dtype != "auto":
+        layer._k_scale.fill_(0.5)
+        layer._v_scale.fill_(0.25)
     shape, order = (2, BLOCKS, KV_HEADS, BLOCK_SIZE, 2 * HEAD_SIZE), layout.stride_order
     layer.kv_cache = torch.empty_permuted(shape, order, dtype=layer.kv_cache_torch_dtype).zero_()[1]
     builder = _builder(backend, config)
@@ -151,10 +156,6 @@ def run_layer(backend, layout=KVCacheLayout.LBNHC, cache_dtype="auto", causal=Tr
 
 
 def _builder(backend, config):
-    from types import SimpleNamespace
-
-    from vllm.v1.kv_cache_interface import AttentionSpec
-
     spec = AttentionSpec(block_size=BLOCK_SIZE, num_kv_heads=KV_HEADS, head_size=HEAD_SIZE, dtype=torch.float16)
     # Triton's builder reads this one setting of a model.
     with pytest.MonkeyPatch.context() as patch:

@@ -37,7 +37,7 @@ def _by_cupti(start: Callable[[], Callable[[], float]], skipped: int) -> float:
     from torch.autograd import DeviceType  # type: ignore[attr-defined]
     from torch.profiler import ProfilerActivity, profile
 
-    with profile(activities=[ProfilerActivity.CUDA]) as profiler:
+    with profile(activities=[ProfilerActivity.CUDA], acc_events=True) as profiler:
         for _ in range(_CUPTI_CALLS):
             start()()
     ranges = [event.time_range for event in profiler.events() or () if event.device_type == DeviceType.CUDA]

@@ -17,7 +17,8 @@ _ADDRESS, _INTEGER, _TENSOR_MAP = range(3)
 _SCRATCH_SLOT = -1
 
 
-@dataclass(frozen=True)
+# Not frozen, since a cold call makes dozens of these, and frozen ones are slow to make.
+@dataclass(slots=True)
 class Patch:
     """Bytes that the launcher fills in from an argument at each call."""
 
@@ -28,7 +29,7 @@ class Patch:
     details: tuple[int, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Field:
     data: bytes
     alignment: int

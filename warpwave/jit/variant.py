@@ -5,8 +5,9 @@ import time
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from warpwave import settings
 from warpwave.devices import Device
-from warpwave.errors import CompileError
+from warpwave.errors import CompileError, CompileForbidden
 from warpwave.jit import cache
 from warpwave.jit.compilers import Compiled, compiler_for, flags_for
 from warpwave.jit.sources import read_with_includes
@@ -69,6 +70,8 @@ def _headers(variant: Variant) -> dict[str, str]:
 
 def compile_variant(variant: Variant, device: Device) -> Compiled:
     """Compiles past the cache, for the compiler's report."""
+    if settings.compiling_forbidden():
+        raise CompileForbidden(f"WARPWAVE_NO_COMPILE forbids compiling {variant} for {device.arch}")
     return _compile(variant, device, _headers(variant))
 
 
