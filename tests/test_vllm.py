@@ -13,16 +13,20 @@ import torch
 if importlib.util.find_spec("vllm") is None:
     pytest.skip("needs vLLM: run `make test-vllm`", allow_module_level=True)
 
-# One process that talks to nobody, with vLLM's Triton kernels interpreted. It reads these as it is imported.
+# A vLLM that talks to no other machine, with its Triton kernels interpreted. It reads these as it is imported.
 os.environ |= {"VLLM_TARGET_DEVICE": "cpu", "CUDA_VISIBLE_DEVICES": "", "TRITON_INTERPRET": "1"}
 os.environ |= {"VLLM_ENABLE_V1_MULTIPROCESSING": "0", "VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1"}
+os.environ |= {
+    "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
+    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+    "GLOO_SOCKET_IFNAME": "lo",
+}
 
 import transformers
 import vllm
 from vllm.config import CacheConfig, VllmConfig, set_current_vllm_config
 from vllm.forward_context import set_forward_context
 from vllm.model_executor.layers.attention import Attention
-from vllm.platforms.cpu import CpuPlatform
 from vllm.platforms.interface import DeviceCapability
 from vllm.plugins import load_general_plugins
 from vllm.utils.torch_utils import set_default_torch_dtype
@@ -32,7 +36,7 @@ from vllm.v1.attention.selector import AttentionSelectorConfig
 from vllm.v1.kv_cache_interface import AttentionSpec, KVCacheLayout
 
 import warpwave
-from tests import doc_examples
+from tests import doc_examples, vllm_on_cpu
 from warpwave.integrations.vllm import register
 
 SMOL = "HuggingFaceTB/SmolLM2-135M"
@@ -44,14 +48,7 @@ ON_CPU |= {"max_num_batched_tokens": 24, "max_num_seqs": 3, "enable_prefix_cachi
 @pytest.fixture(scope="module", autouse=True)
 def a_cpu_that_takes_any_back_end():
     load_general_plugins()
-    # PyPI's vLLM is built for CUDA, and lacks this hook, which only binds memory to a NUMA node.
-    torch.library.define("_C::init_cpu_memory_env", "(int[] nodes) -> ()")
-    torch.library.impl("_C::init_cpu_memory_env", "default", lambda nodes: None)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(CpuPlatform, "get_attn_backend_cls", lambda _, selected, *more, **named: selected.get_path())
-        # The Triton back end asks this to size its tiles.
-        patch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
-        yield
+    vllm_on_cpu.adapt()
 
 
 @pytest.fixture
@@ -181,7 +178,9 @@ def assert_kernels_would_serve(calls):
 
 
 @pytest.mark.parametrize("name", LAYERS)
-def test_a_layer_matches_vllms_own_triton_back_end(name, calls):
+def test_a_layer_matches_vllms_own_triton_back_end(name, calls, monkeypatch):
+    # It asks this to size its tiles.
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
     (ours, our_cache), (theirs, their_cache) = (run_layer(each, **LAYERS[name]) for each in ("WARPWAVE", "TRITON_ATTN"))
     # Both round to float16, and Triton its weights too.
     torch.testing.assert_close(ours, theirs, rtol=2e-3, atol=2e-3)
@@ -217,7 +216,7 @@ def test_what_it_cannot_honour_raises(words, options):
         run_layer("WARPWAVE", **options)
 
 
-def assert_matches_transformers(llm, model, calls):
+def assert_matches_transformers(llm, model):
     """More requests than seats, longer than a step. The second round finds its prefixes cached."""
     theirs = transformers.AutoModelForCausalLM.from_pretrained(model, dtype="float32", attn_implementation="eager")
     tokens = torch.randint(3, 90, (60,), generator=torch.Generator().manual_seed(0)).tolist()
@@ -231,22 +230,27 @@ def assert_matches_transformers(llm, model, calls):
             for row, best in zip(exact.log_softmax(1), output.logprobs, strict=True):
                 assert [entry.logprob for entry in best.values()] == pytest.approx(row[list(best)].tolist(), abs=1e-3)
     assert results[0].num_cached_tokens == 32
-    assert {op.__name__ for op, _, _ in calls} == {"append_kv", "paged_attention"}
 
 
 def test_the_engine_runs_the_page_and_matches_transformers(calls, monkeypatch):
     monkeypatch.setattr(vllm, "LLM", functools.partial(vllm.LLM, **ON_CPU))
     names = doc_examples.execute("docs/integrations.md", "vLLM")
     assert names["results"][0].outputs[0].text.startswith(" four")
-    assert_matches_transformers(names["llm"], SMOL, calls)
+    assert_matches_transformers(names["llm"], SMOL)
+    assert {op.__name__ for op, _, _ in calls} == {"append_kv", "paged_attention"}
 
 
-def test_the_engine_serves_alternating_windows_and_a_soft_cap(calls, tmp_path):
+def test_two_ranks_serve_alternating_windows_and_a_soft_cap(tmp_path, monkeypatch):
+    """Each is a spawned process, which unpickles the choice of back end before it loads any plug-in."""
+    monkeypatch.syspath_prepend(vllm_on_cpu.install(tmp_path / "site"))
     torch.manual_seed(0)
     sizes = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 2, "vocab_size": 96, "head_dim": 32}
     sizes |= {"num_attention_heads": HEADS, "num_key_value_heads": KV_HEADS, "initializer_range": 0.2}
     config = transformers.Gemma2Config(**sizes, sliding_window=8, attn_logit_softcapping=2.0, query_pre_attn_scalar=16)
     transformers.Gemma2ForCausalLM(config).save_pretrained(tmp_path)
-    llm = vllm.LLM(str(tmp_path), attention_backend="WARPWAVE", skip_tokenizer_init=True, **ON_CPU)
-    assert_matches_transformers(llm, tmp_path, calls)
-    assert {kwargs.get("window_left") for _, _, kwargs in calls} == {None, 7}
+    chosen = {"attention_backend": "WARPWAVE", "tensor_parallel_size": 2, "skip_tokenizer_init": True}
+    llm = vllm.LLM(str(tmp_path), **chosen, **ON_CPU)
+    try:
+        assert_matches_transformers(llm, tmp_path)
+    finally:
+        llm.llm_engine.engine_core.shutdown()
