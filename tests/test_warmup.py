@@ -8,6 +8,7 @@ import sys
 import checkpoint
 import pytest
 import torch
+import transformers
 from engine import Engine
 from llama import Llama
 from llama_config import parse_config
@@ -105,6 +106,21 @@ def test_a_record_of_transformers_covers_other_batches(recorded):
 
     others = launched(recorded(lambda: run((1, 1), (1, 3), (2, 5), (5, 70))), HOPPER)
     assert others <= swept(record.read(recorded(lambda: run((3, 40)))), HOPPER)
+
+
+@pytest.mark.parametrize("kind", model_config.MODEL_TYPES)
+def test_a_kernel_serves_every_call_of_each_type_of_model(kind):
+    # Kimi K2 is DeepSeek-V3 under another name.
+    config = transformers.AutoConfig.for_model(kind.replace("kimi_k2", "deepseek_v3")).to_dict()
+    if kind == "deepseek_v2":
+        # As in the released DeepSeek-V2-Lite. The defaults are no usable model.
+        config |= {"num_experts_per_tok": 6, "moe_intermediate_size": 1408}
+    demands = from_config(config | {"model_type": kind})
+    assert [demand.pattern.op for demand in demands if not needs_of(demand.pattern.call(HOPPER), None)] == []
+
+    # A config may leave out what has its usual value.
+    terse = {name: value for name, value in config.items() if name not in ("sliding_window", "attn_logit_softcapping")}
+    assert model_config.parse(terse) == model_config.parse(config)
 
 
 def test_ranks_get_their_share_of_a_large_model():

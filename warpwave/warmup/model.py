@@ -114,16 +114,13 @@ class Serving:
         )
         warpwave.merge_states(out, lse, out, lse)
         for page_size in self.page_sizes:
-            sizes = (latent.latent_dim, latent.rope_dim)
-            caches = [_columns(_dense(self.kv_dtype, _PAGES, page_size, width), size) for size in sizes]
-            warpwave.append_mla(
-                _columns(compressed, sizes[0]), _columns(compressed, sizes[1]), *caches, slots=_PER_TOKEN
-            )
+            buffer = _dense(self.kv_dtype, _PAGES, page_size, width)
+            caches = (_columns(buffer, latent.latent_dim), _columns(buffer, latent.rope_dim))
+            rows = (_columns(compressed, latent.latent_dim), _columns(compressed, latent.rope_dim))
+            warpwave.append_mla(*rows, *caches, _PER_TOKEN)
             for q_indptr in (None, _INDPTR):
                 q_latent = self._rows(heads, latent.latent_dim)
-                warpwave.mla_attention(
-                    q_latent, q_rope, caches[0], caches[1], _PAGE_TABLE, _PER_TOKEN, q_indptr, scale=1.0
-                )
+                warpwave.mla_attention(q_latent, q_rope, *caches, _PAGE_TABLE, _PER_TOKEN, q_indptr, scale=1.0)
 
     def _experts(self, experts: Experts) -> None:
         model = self.model

@@ -12,6 +12,12 @@ _QK_NORM = ("gemma3_text", "qwen3", "qwen3_moe")
 _LATENT = ("deepseek_v2", "deepseek_v3", "kimi_k2")
 _EXPERTS = ("mixtral", "qwen2_moe", "qwen3_moe", *_LATENT)
 MODEL_TYPES = sorted({"gemma", "gemma2", "llama", "mistral", "phi3", "qwen2", *_QK_NORM, *_EXPERTS})
+# What transformers takes for these where a config leaves them out.
+_DEFAULTS: dict[object, dict[str, object]] = {
+    "gemma2": {"sliding_window": 4096, "attn_logit_softcapping": 50.0},
+    "gemma3_text": {"sliding_window": 4096},
+    "mistral": {"sliding_window": 4096},
+}
 
 
 @dataclass(frozen=True)
@@ -91,6 +97,7 @@ def parse(outer: Mapping[str, Any]) -> Model:
     kind = config.get("model_type")
     if kind not in MODEL_TYPES:
         raise ValueError(f"model_type is {kind!r}; expected one of {', '.join(MODEL_TYPES)}, or else a recorded run")
+    config = {**_DEFAULTS.get(kind, {}), **config}
     is_gemma = str(kind).startswith("gemma")
     hidden, q_heads = _size(config, "hidden_size"), _size(config, "num_attention_heads")
     latent = None
