@@ -36,10 +36,11 @@ DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
 FRAMEWORKS = {"torch", "jax", "paddle", "tensorflow", "triton", "transformers"}
 
 PUBLIC = """
-AttentionPlan Backend CompileError FallbackWarning NoBackendError add_rmsnorm append_kv cascade_attention explain
-gelu_and_mul gelu_tanh_and_mul gemma_add_rmsnorm gemma_rmsnorm layernorm lora lora_expand lora_shrink mask_top_k
-merge_states paged_attention plan_attention ragged_attention renormalize rmsnorm rope rope_append_kv rope_cache sample
-sample_from_probs scale silu_and_mul softmax verify_draft workspace_size
+AttentionPlan Backend CompileError FallbackWarning NoBackendError add_rmsnorm add_rmsnorm_fp8 append_kv append_mla
+cascade_attention explain gelu_and_mul gelu_tanh_and_mul gemma_add_rmsnorm gemma_rmsnorm layernorm lora lora_expand
+lora_shrink mask_top_k merge_states mla_attention moe paged_attention plan_attention quantize_fp8 ragged_attention
+renormalize rmsnorm rmsnorm_fp8 rope rope_append_kv rope_cache route_experts sample sample_from_probs scale silu_and_mul
+silu_and_mul_fp8 softmax verify_draft workspace_size
 """
 
 
