@@ -5,7 +5,6 @@ import datetime
 import subprocess
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from importlib import metadata
 from pathlib import Path
 
 from warpwave import registry
@@ -56,12 +55,14 @@ def _driver(device: Device) -> str:
 
 
 def _evidence(level: str, device: Device, backend: str) -> Evidence:
+    import torch
+
     is_at_hand = level == "measured"
     return Evidence(
         level,
         date=datetime.datetime.now(datetime.timezone.utc).date().isoformat(),
         compiler=versions.compiler(device) or "none",
-        torch=metadata.version("torch"),
+        torch=str(torch.__version__),
         board=device.sku if is_at_hand else "",
         driver=_driver(device) if is_at_hand else "",
         aiter=(backend == "aiter" and versions.aiter(device)) or "",
