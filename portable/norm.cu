@@ -115,7 +115,7 @@ WARPWAVE_KERNEL(norm, kThreads) {
         p.shape.row(p.scales, row)[column / kSize * p.scales.column_stride()] = scale;
     }
     if constexpr (kQuantizes) {
-      store(p.out, column, quantize<Out>(values, scale));
+      store(p.out, column, quantize<Out, kGroup == kGivenScale>(values, scale));
     } else {
       store(p.out, column, make_vector<Out, kVector>([&](int i) { return values[i]; }));
     }

@@ -67,6 +67,7 @@ WARPWAVE_KERNEL(quantize, kThreads) {
   }
   Out* out = p.shape.row(p.out, row) + first * out_stride;
   for_each_vector(width, [&](int index, int column) {
-    store_vector<kDense>(out, out_stride, column, width, quantize<Out>(input(index, column), scale));
+    store_vector<kDense>(out, out_stride, column, width,
+                         quantize<Out, kPass == kGivenScale>(input(index, column), scale));
   });
 }

@@ -97,6 +97,7 @@ def fullest_variants(device):
     calls += [
         (warpwave.route_experts, {"logits": logits, "top_k": 8, "bias": logits[0], "groups": 8, "top_groups": 4}),
         (warpwave.add_rmsnorm_fp8, {"x": x, "residual": x, "weight": x[0]}),
+        (warpwave.rmsnorm_fp8, {"x": x, "weight": x[0]}),
         (warpwave.quantize_fp8, {"x": x, "per": "tensor"}),
     ]
     return [variant for function, arguments in calls for variant in variants_of(function, arguments, device)]

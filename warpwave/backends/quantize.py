@@ -12,6 +12,8 @@ from warpwave.tensors import TensorInfo
 _VECTOR_BYTES = 16
 # The length of a span where the whole tensor has one scale.
 _FREE_SPAN = 4096
+# A longer one would take a team too wide to have the registers.
+_LONGEST_PAIRED_SPAN = 16384
 
 
 class Pass(enum.IntEnum):
@@ -20,6 +22,14 @@ class Pass(enum.IntEnum):
     OWN_SCALE = 0
     GIVEN_SCALE = 1
     MEASURE = 2
+
+
+def vector_size(x: TensorInfo, span: int) -> int:
+    """The elements that a thread takes at once, where `span` of them share a scale that is computed from them.
+
+    Finding a scale costs each thread as much as quantising a vector does, so 16-bit values go two vectors at a time.
+    """
+    return 16 if x.itemsize == 2 and span % 16 == 0 and span <= _LONGEST_PAIRED_SPAN else _VECTOR_BYTES // x.itemsize
 
 
 def quantize_launch(
@@ -33,9 +43,10 @@ def quantize_launch(
     group: int | None,
     kind: Pass = Pass.OWN_SCALE,
     is_gated: bool = False,
+    vector: int | None = None,
 ) -> Launch:
     """`views` has the kernel's fields up to `scale`. `group` elements share a scale, or with None all do."""
-    width, vector = x.shape[-1] // (1 + is_gated), _VECTOR_BYTES // x.itemsize
+    width, vector = x.shape[-1] // (1 + is_gated), vector or _VECTOR_BYTES // x.itemsize
     span = group or min(width, _FREE_SPAN)
     teams = Teams.over(ceil_div(span, vector), device.wave_size)
     spans_per_row = ceil_div(width, span)

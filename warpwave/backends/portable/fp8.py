@@ -1,7 +1,7 @@
 """The recipe for `quantize_fp8` and `silu_and_mul_fp8`. The norms that quantise are in rows.py."""
 
 from warpwave.backends.portable.row_layout import RowLayout
-from warpwave.backends.quantize import Pass, quantize_launch
+from warpwave.backends.quantize import Pass, quantize_launch, vector_size
 from warpwave.call import Call
 from warpwave.jit import params
 from warpwave.jit.recipe import Launch, Recipe
@@ -10,7 +10,9 @@ from warpwave.tensors import TensorInfo
 
 def quantize(call: Call) -> Recipe:
     x, out, scales, per = call["x"], call["out"], call["scales"], call["per"]
-    layout = RowLayout(x, out, scales=None if per == "tensor" else scales)
+    group, is_gated = {"token": out.shape[-1], "tensor": None}.get(per, per), call.spec.op == "silu_and_mul_fp8"
+    vector = vector_size(x, group) if group and not is_gated else None
+    layout = RowLayout(x, out, scales=scales if group else None, vector=vector)
 
     def launch(kind: Pass, written_scales: TensorInfo | None, scale: TensorInfo | float | None = None) -> Launch:
         views = {
@@ -27,9 +29,10 @@ def quantize(call: Call) -> Recipe:
             views,
             rank=layout.rank,
             is_dense=layout.is_dense,
-            group={"token": out.shape[-1], "tensor": None}.get(per, per),
+            group=group,
             kind=kind,
-            is_gated=call.spec.op == "silu_and_mul_fp8",
+            is_gated=is_gated,
+            vector=vector,
         )
 
     if per != "tensor":

@@ -9,12 +9,14 @@ VECTOR_BYTES = 16
 
 
 class RowLayout:
-    def __init__(self, *tensors: TensorInfo | None, scales: TensorInfo | None = None) -> None:
+    def __init__(
+        self, *tensors: TensorInfo | None, scales: TensorInfo | None = None, vector: int | None = None
+    ) -> None:
         """`scales` has the same rows as the tensors, and is not moved in vectors."""
         given = [tensor for tensor in tensors if tensor is not None]
         shape = given[0].shape
         self.rows = math.prod(shape[:-1])
-        self.vector = VECTOR_BYTES // given[0].itemsize
+        self.vector = vector or VECTOR_BYTES // given[0].itemsize
         self.is_dense = all(tensor.has_aligned_rows(self.vector) for tensor in given)
         self._has_scales = scales is not None
         given += [scales] if scales else []

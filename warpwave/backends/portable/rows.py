@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from warpwave.backends.portable.row_layout import VECTOR_BYTES, RowLayout
+from warpwave.backends.quantize import vector_size
 from warpwave.backends.sizes import Teams, ceil_div, next_power_of_two
 from warpwave.call import Call
 from warpwave.errors import Declined
@@ -71,8 +72,11 @@ def _scale_group(call: Call, vector: int) -> int:
 def norm(call: Call) -> Recipe:
     x, weight, bias = call["x"], call["weight"], call.get("bias")
     row_tensors = {name: call.get(name) for name in ("x", "residual", "out", "residual_out")}
-    scales = call.get("scales")
-    layout = RowLayout(*row_tensors.values(), scales=None if call.get("per") == "tensor" else scales)
+    scales, per = call.get("scales"), call.get("per")
+    # With a residual, a thread has twice the bytes in flight already.
+    is_paired = scales and not row_tensors["residual"] and not (isinstance(per, int) and per % 16)
+    vector = vector_size(x, x.shape[-1]) if is_paired else None
+    layout = RowLayout(*row_tensors.values(), scales=None if per == "tensor" else scales, vector=vector)
     # Quantising keeps float32 values, which take more registers.
     teams = Teams.over(ceil_div(x.shape[-1], layout.vector), call.device.wave_size, most_held=2 if scales else 4)
     launch = Launch(
