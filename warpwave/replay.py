@@ -87,7 +87,8 @@ def _view(layout: dict[str, Any], blocks: list[tuple[torch.Tensor, int, int]], d
         raise ValueError("torch has no negative strides")
     if not begin <= first <= end - reach * dtype.itemsize:
         raise ValueError("a tensor lies outside its block")
-    return memory.narrow(0, first, reach * dtype.itemsize).view(dtype).as_strided(shape, strides)
+    elements: torch.Tensor = memory[first : first + reach * dtype.itemsize].view(dtype)
+    return elements.as_strided(shape, strides)
 
 
 def _results(dump: Dump, arguments: dict[str, Any], backend: str) -> dict[str, torch.Tensor]:

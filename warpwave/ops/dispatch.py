@@ -69,9 +69,9 @@ class Op:
         integers that change with every call. An op does nothing when its first argument is empty,
         unless it `runs_when_empty`."""
         self.name = name
-        self.parameters = self._parameters = parameters.split()
+        self.parameters = parameters.split()
         self._validate = validate
-        self.outputs = self._outputs = outputs
+        self.outputs = outputs
         self._check_contents = check_contents
         self._live = live
         self._runs_when_empty = runs_when_empty
