@@ -83,9 +83,9 @@ def is_tensor(value: object) -> bool:
 
 
 @functools.cache
-def _torch_names(dtype: Any, device: Any) -> tuple[str, tuple[str, int]]:
+def _torch_names(dtype: Any, device: Any, hip: str | None) -> tuple[str, tuple[str, int]]:
     # ROCm builds of torch call their device `cuda` too.
-    kind = "rocm" if device.type == "cuda" and sys.modules["torch"].version.hip else device.type
+    kind = "rocm" if device.type == "cuda" and hip else device.type
     return str(dtype).removeprefix("torch."), (kind, device.index or 0)
 
 
@@ -98,7 +98,7 @@ def describe(tensor: Tensor, slot: int = 0) -> TensorInfo:
     if isinstance(tensor, TensorInfo):
         return TensorInfo(tensor.shape, tensor.strides, tensor.dtype, tensor.place, tensor.address, slot)
     if is_torch(tensor):
-        dtype, place = _torch_names(tensor.dtype, tensor.device)
+        dtype, place = _torch_names(tensor.dtype, tensor.device, sys.modules["torch"].version.hip)
         address = 0 if place[0] == "meta" else tensor.data_ptr()
         return TensorInfo(tuple(tensor.shape), tensor.stride(), dtype, place, address, slot)
 
