@@ -2,18 +2,10 @@
 #pragma once
 
 #include "kernels_cuda/attention/problem.h"
+#include "kernels_cuda/primitives/fp8_operands.h"
 #include "kernels_cuda/primitives/online_softmax.h"
 
-/// What the tensor cores multiply. FP8 widens to float16 in one instruction, so q goes there too.
-template <bool kHalf>
-struct OperandOf {
-  using Type = float16;
-};
-template <>
-struct OperandOf<false> {
-  using Type = T;
-};
-using Operand = OperandOf<kFp8>::Type;
+using Operand = OperandOf<T, kFp8>::Type;
 
 /// The rows of a request that a warp works on, and the keys that it takes for them.
 struct WarpWork {

@@ -27,7 +27,7 @@ class WarpAttention {
   WARPWAVE_DEVICE void prepare_query(uint32 parking = 0) {
     if constexpr (!kSameType<Operand, T>) {
 #pragma unroll
-      for (int r = 0; r < kHalves; ++r) narrow_query_row(r);
+      for (int r = 0; r < kHalves; ++r) softmax_.scale_row(r, narrow_query_row(query_, r));
     }
     if constexpr (kParksQuery) {
       parked_ = parking + lane_index() * 16;
@@ -54,22 +54,6 @@ class WarpAttention {
  private:
   // One ldmatrix covers 16 keys and two chunks: one step of 16 elements, or two in FP8.
   static constexpr int kStepsPerLoad = kFp8 ? 2 : 1;
-
-  /// Moves a bfloat16 row to the top of float16's range by a power of two, where it fits exactly.
-  WARPWAVE_DEVICE void narrow_query_row(int r) {
-    const auto elements = [&](int i) { return bit_cast<Vector<T, 2>>(query_[i / 2][i % 2 * 2 + r]); };
-    float top = 0.0f;
-#pragma unroll
-    for (int i = 0; i < 2 * kHeadSteps; ++i) top = fmaxf(top, fmaxf(fabsf(elements(i)[0]), fabsf(elements(i)[1])));
-    top = across_row(top, [](float a, float b) { return fmaxf(a, b); });
-    const int exponent = clamp(14 + 127 - (bit_cast<int>(top) >> 23), -126, 80);
-    const float factor = bit_cast<float>((127 + exponent) << 23);
-#pragma unroll
-    for (int i = 0; i < 2 * kHeadSteps; ++i) {
-      query_[i / 2][i % 2 * 2 + r] = pack_pair<float16>(elements(i)[0] * factor, elements(i)[1] * factor);
-    }
-    softmax_.scale_row(r, bit_cast<float>((127 - exponent) << 23));
-  }
 
   template <int kKeys>
   WARPWAVE_DEVICE void add_scores(float (&scores)[kKeys / 8][4], KeyTile<kKeys> tile) {

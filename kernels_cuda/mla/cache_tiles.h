@@ -1,141 +1,169 @@
-// Filling the stages of mla_wgmma.cu. The eight warps that hold the output do it between their products, as there are
-// no registers left for a warpgroup that only copies.
+// Filling the stages of the Hopper MLA kernels. The eight warps that hold the output do it between their products, as
+// there are no registers left for a warpgroup that only copies.
 //
-// Constants: those of portable/mla/problem.h, and kStripKeys: the keys in a box of TMA, or 0 to copy by cp.async.
+// Constants: those of portable/mla/problem.h; kStages; kStripKeys, the keys in a box of TMA, or 0 to copy by cp.async;
+// Held, the type of a stage: Stored, or float16 to have FP8 widened there.
 #pragma once
 
+#include "kernels_cuda/primitives/fp8_operands.h"
 #include "kernels_cuda/primitives/mma.h"
 #include "kernels_cuda/primitives/ring.h"
 #include "portable/mla/problem.h"
 
-constexpr int kStages = 3, kKeys = kSpanKeys, kOutputWarps = 8;
-constexpr int kLatentPanels = kLatent / 64;
-constexpr bool kTma = kStripKeys > 0;
+constexpr int kKeys = kSpanKeys, kGroupThreads = 128, kScoreWarps = 4, kOutputWarps = 8;
+constexpr int kPanelColumns = 128 / sizeof(Held), kLatentPanels = kLatent / kPanelColumns;
+constexpr bool kTma = kStripKeys > 0, kWidens = sizeof(Held) > sizeof(Stored);
 
-/// Eight panels of latents, then one of rotary keys.
-using CacheTile = SharedTile<kKeys, 2 * (kLatent + kRope)>;
+using Operand = OperandOf<T, kFp8>::Type;
+/// The panels of the latents, then one of rotary keys. The ring's second barrier says that a tile's weights are ready.
+using CacheTile = SharedTile<kKeys, sizeof(Held) * (kLatent + kRope)>;
 using CacheRing = Ring<CacheTile, kStages>;
 
 /// An item with no keys still has one tile, all hidden, so that it needs no path of its own.
 WARPWAVE_DEVICE bool is_last_tile(const Item& item, int key) { return key + kKeys >= item.end_key; }
+
+/// TMA brings whole strips, and a NaN past the last key would survive its weight of 0. The scoring warps call this.
+WARPWAVE_DEVICE void clear_dead_keys(CacheTile tile, int live) {
+  if constexpr (kTma) {
+    constexpr int kRowChunks = 8 * kLatentPanels, kStrip = kTma ? kStripKeys : 1;
+    const uint32 first = tile.address + threadIdx.x % kRowChunks / 8 * CacheTile::kPanelBytes + threadIdx.x % 8 * 16;
+#pragma unroll 1
+    for (int row = live + threadIdx.x / kRowChunks; row < ceil_div(live, kStrip) * kStrip;
+         row += kGroupThreads / kRowChunks) {
+      store_chunk(first + row * 128, {0, 0, 0, 0});
+    }
+  }
+}
 
 /// Walks the tiles of a list of items, ahead of the products.
 class Copier {
  public:
   WARPWAVE_DEVICE Copier(const Params& p, const Item* items, int count, int warp)
       : item_(items), end_(items + count), key_(items->first_key), warp_(warp) {
-    look_up_pages(p);
+    entry_ = item_->entry_of(p, key_ + lane_key());
+    step(p);
   }
 
-  /// Starts copying the next tile, if there is one, to the ring's slot. Returns whether there was.
-  WARPWAVE_DEVICE bool start(const Params& p, const CacheRing& ring) {
-    if (item_ == end_) return false;
-    if constexpr (kTma) {
-      start_boxes(p, ring);
-    } else {
-#pragma unroll
-      for (int half = 0; half < 2; ++half) start_row(p, ring.tile(), row(half), pages_[half]);
-      if constexpr (kFp8) commit_copies();
-      if constexpr (!kFp8) ring.full().arrive_after_copies();
-    }
-    if (!is_last_tile(*item_, key_)) {
-      key_ += kKeys;
-    } else if (++item_ != end_) {
-      key_ = item_->first_key;
-    }
-    if (item_ != end_) look_up_pages(p);
-    return true;
-  }
-
-  /// FP8 lands where the first half of its widened form will lie, so each thread widens its own copies in place.
-  WARPWAVE_DEVICE void widen(const CacheRing& ring) const {
-    wait_for_copies<0>();
-#pragma unroll 1
-    for (int half = 0; half < 2; ++half) {
-      const uint32 first = first_chunk(ring.tile(), row(half));
-#pragma unroll
-      for (int i = 0; i <= kCopies; ++i) {
-        if (i < kCopies || has_rope_chunk()) widen_chunk(first + i * kCopyStep);
+  /// Starts copying the next tile, if there is one, to the ring's slot.
+  WARPWAVE_DEVICE void refill(const Params& p, const CacheRing& ring) {
+    const bool has_tile = __any_sync(~0u, in_page_ >= 0);
+    if (has_tile) {
+      if constexpr (kTma) {
+        start_boxes(p, ring);
+      } else {
+        for_each_run([&](bool is_rope, int row, int column) { start_run(p, ring.tile(), is_rope, row, column); });
+        if constexpr (!kWidens) ring.full().arrive_after_copies();
       }
+      step(p);
     }
-    fence_async_proxy();
-    ring.full().arrive();
+    if constexpr (kWidens) {
+      commit_copies();
+      if (must_widen_) widen({ring, (ring.slot + kStages - 1) % kStages});
+      must_widen_ = has_tile;
+    }
+  }
+
+  WARPWAVE_DEVICE void fill(const Params& p, CacheRing ring) {
+#pragma unroll 1
+    for (int stage = 0; stage < kStages; ++stage, ring.advance()) refill(p, ring);
   }
 
  private:
   // Eight lanes copy 128 bytes of a row at a time.
   static constexpr int kChunk = 16 / sizeof(Stored), kCopies = kLatent / (8 * kChunk);
-  static constexpr int kCopyStep = kChunk / 8 * CacheTile::kPanelBytes;
+  static constexpr int kCopyStep = 8 * kChunk / kPanelColumns * CacheTile::kPanelBytes;
 
-  WARPWAVE_DEVICE int row(int half) const { return warp_ * 8 + half * 4 + unhoisted_lane() / 8; }
-  WARPWAVE_DEVICE static int column() { return unhoisted_lane() % 8 * kChunk; }
-  WARPWAVE_DEVICE static bool has_rope_chunk() { return column() < kRope; }
-
-  WARPWAVE_DEVICE static uint32 first_chunk(CacheTile tile, int row) {
-    return tile.chunk(row, column() % 64 / 8, 0) + column() / 64 * CacheTile::kPanelBytes;
+  /// A lane's copies, as runs of chunks kCopyStep apart: `visit(is_rope, row, column)`.
+  template <typename Visit>
+  WARPWAVE_DEVICE void for_each_run(Visit visit) const {
+    constexpr int kRopeLanes = kRope / kChunk;
+#pragma unroll
+    for (int first = 0; first < 8; first += 4) {
+      const int lane = unhoisted_lane();
+      visit(false, warp_ * 8 + first + lane / 8, lane % 8 * kChunk);
+      if (first % (32 / kRopeLanes) == 0)
+        visit(true, warp_ * 8 + first + lane / kRopeLanes, kLatent + lane % kRopeLanes * kChunk);
+    }
   }
 
-  /// One tile early, so that the copy need not wait for the page table.
-  WARPWAVE_DEVICE void look_up_pages(const Params& p) {
-    if constexpr (kTma) {
-      pages_[0] = item_->page_of(p, key_ + lane_index() * kStripKeys % kKeys);
-    } else {
-#pragma unroll
-      for (int half = 0; half < 2; ++half) pages_[half] = item_->page_of(p, key_ + row(half));
+  WARPWAVE_DEVICE static uint32 first_chunk(CacheTile tile, int row, int column) {
+    return tile.chunk(row, column % kPanelColumns * sizeof(Held) / 16, 0) +
+           column / kPanelColumns * CacheTile::kPanelBytes;
+  }
+
+  /// The key of a tile whose page this lane looks up: the first of a strip, or one of the warp's eight.
+  WARPWAVE_DEVICE int lane_key() const {
+    return kTma ? unhoisted_lane() * kStripKeys % kKeys : warp_ * 8 + unhoisted_lane() % 8;
+  }
+
+  /// The page table is read a tile early, so that nothing waits for it.
+  WARPWAVE_DEVICE void step(const Params& p) {
+    page_ = in_page_ = -1;
+    if (item_ == end_) return;
+    page_ = entry_.page(p), in_page_ = uint32(key_ + lane_key()) % kPageSize;
+    if (!is_last_tile(*item_, key_)) {
+      key_ += kKeys;
+    } else if (++item_ != end_) {
+      key_ = item_->first_key;
     }
+    if (item_ != end_) entry_ = item_->entry_of(p, key_ + lane_key());
   }
 
   /// Each warp takes a panel of latents. A page of -1 lies outside the tensor, and arrives as zeros.
   WARPWAVE_DEVICE void start_boxes(const Params& p, const CacheRing& ring) const {
-    const uint64 policy = cache_policy(kEvict && p.teammates == 1);
+    const uint64 policy = cache_policy(p.teammates == 1);
 #pragma unroll
     for (int strip = 0; strip * kStripKeys < kKeys; ++strip) {
-      const int page = __shfl_sync(~0u, pages_[0], strip), in_page = uint32(key_ + strip * kStripKeys) % kPageSize;
-      const uint32 to = ring.tile().address + strip * kStripKeys * 128;
+      const int page = __shfl_sync(~0u, page_, strip), in_page = __shfl_sync(~0u, in_page_, strip);
+      const auto copy = [&](const TensorMap& map, int panel, int column) {
+        ring.full().expect_bytes(kStripKeys * 128);
+        const uint32 to = ring.tile().address + panel * CacheTile::kPanelBytes + strip * kStripKeys * 128;
+        copy_box_async(to, map, ring.full(), column, in_page, 0, page, policy);
+      };
       if (elect_one()) {
-        ring.full().expect_bytes((1 + (warp_ == strip)) * kStripKeys * 128);
-        copy_box_async(to + warp_ * CacheTile::kPanelBytes, p.latent_map, ring.full(), warp_ * 64, in_page, 0, page,
-                       policy);
-        if (warp_ == strip) {
-          copy_box_async(to + kLatentPanels * CacheTile::kPanelBytes, p.rope_map, ring.full(), 0, in_page, 0, page,
-                         policy);
-        }
+        if (warp_ < kLatentPanels) copy(p.latent_map, warp_, warp_ * kPanelColumns);
+        if (warp_ == kOutputWarps - 1 - strip) copy(p.rope_map, kLatentPanels, 0);
         if ((strip + 1) * kStripKeys == kKeys) ring.full().arrive();
       }
     }
   }
 
-  WARPWAVE_DEVICE void start_row(const Params& p, CacheTile tile, int row, int page) const {
-    const int in_page = uint32(key_ + row) % kPageSize;
-    const uint32 to = first_chunk(tile, row);
-    const Stored* latent = p.latent.at(larger(page, 0), in_page) + column();
+  WARPWAVE_DEVICE void start_run(const Params& p, CacheTile tile, bool is_rope, int row, int column) const {
+    const int page = __shfl_sync(~0u, page_, row % 8), in_page = __shfl_sync(~0u, in_page_, row % 8);
+    const uint32 to = first_chunk(tile, row, column);
+    const Stored* from = (is_rope ? p.rope : p.latent).at(larger(page, 0), in_page) + column % kLatent;
 #pragma unroll
-    for (int i = 0; i < kCopies; ++i) copy_chunk_async<false>(to + i * kCopyStep, latent + i * 8 * kChunk, page >= 0);
-    if (has_rope_chunk()) {
-      copy_chunk_async<false>(to + kCopies * kCopyStep, p.rope.at(larger(page, 0), in_page) + column(), page >= 0);
+    for (int i = 0; i < (is_rope ? 1 : kCopies); ++i) {
+      copy_chunk_async<(kHeads <= kTileRows)>(to + i * kCopyStep, from + i * 8 * kChunk, page >= 0);
     }
   }
 
-  WARPWAVE_DEVICE static uint32 as_operand(uint32 halves) {
-    if constexpr (kSameType<T, float16>) return halves;
-    return pack_pair<T>(to_float(float16{uint16(halves)}), to_float(float16{uint16(halves >> 16)}));
+  /// FP8 lands where the first half of its widened form will lie, so each thread widens its own copies in place.
+  WARPWAVE_DEVICE void widen(const CacheRing& ring) const {
+    wait_for_copies<1>();
+    for_each_run([&](bool is_rope, int row, int column) {
+      const uint32 first = first_chunk(ring.tile(), row, column);
+#pragma unroll
+      for (int i = 0; i < (is_rope ? 1 : kCopies); ++i) widen_chunk(first + i * kCopyStep);
+    });
+    ring.full().arrive();
   }
 
   WARPWAVE_DEVICE static void widen_chunk(uint32 address) {
-    uint32 narrow[4], wide[4];
+    uint32 narrow[4];
     load_chunk(narrow, address);
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-#pragma unroll
-      for (int i = 0; i < 2; ++i) {
-        wide[2 * i] = as_operand(widen_fp8_pair<Stored, 0, 1>(narrow[2 * half + i]));
-        wide[2 * i + 1] = as_operand(widen_fp8_pair<Stored, 2, 3>(narrow[2 * half + i]));
-      }
-      store_chunk(address ^ 16 * half, wide);
+      const uint32 low = narrow[2 * half], high = narrow[2 * half + 1];
+      store_chunk(address ^ 16 * half, {widen_fp8_pair<Stored, 0, 1>(low), widen_fp8_pair<Stored, 2, 3>(low),
+                                        widen_fp8_pair<Stored, 0, 1>(high), widen_fp8_pair<Stored, 2, 3>(high)});
     }
   }
 
   const Item *item_, *end_;
-  int key_, pages_[2];
+  int key_;  // With `entry_`, of the tile after the next.
+  PageEntry entry_;
+  int page_, in_page_;  // Of the next tile. `in_page_` is -1 if there is none.
+  int must_widen_ = false;
   const int warp_;
 };

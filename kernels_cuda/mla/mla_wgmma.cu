@@ -1,36 +1,34 @@
 // MLA for tiles of 64 rows, on Hopper.
 //
-// One warpgroup scores. It keeps the queries in registers, which leaves shared memory to three stages of the cache.
-// It writes a tile's weights over the tile's rotary keys, which it alone needed. Two warpgroups multiply the weights by
-// half of the latents each, and refill the stage.
+// The scoring warpgroup keeps the queries in registers, which leaves shared memory to three stages of the cache. It
+// writes a tile's weights over the tile's rotary keys, which it alone needed. The other two take half of the latents
+// each.
 //
-// Constants: those of cache_tiles.h.
+// Constants: those of block.h.
 #define WARPWAVE_TAKES_TENSOR_MAPS
-#include "kernels_cuda/mla/cache_tiles.h"
-#include "kernels_cuda/primitives/online_softmax.h"
+#include "kernels_cuda/mla/block.h"
 #include "kernels_cuda/primitives/wgmma.h"
-#include "portable/mla/schedule.h"
 
-static_assert(kTileRows == 64);
-constexpr int kGroupThreads = 128, kScoreWarps = 4;
-constexpr int kQueryBarrier = 1, kWeightsBarrier = 2, kOutputBarrier = 3, kListBarrier = 4;
+static_assert(kTileRows == 64 && sizeof(Held) == 2);
 // The registers fall one step short of the latent queries. That step lies in shared memory, with the rotary ones.
 constexpr int kHeldSteps = kLatent / 16 - 1;
+// The tensor cores would share themselves between one tile's product and the next one's scores, and then idle through
+// the softmax. So where that next tile has landed, the weights are handed over only near the end of its scores.
+constexpr int kHandOverStep = 30;
+constexpr bool kNarrows = !kSameType<T, Operand>;
 using Panel = SharedTile<kTileRows, 128>;
 
 struct Shared {
   uint8 stages[kStages][CacheTile::kBytes], query_rope[Panel::kBytes], query_step[kTileRows * 32];
   // What a row's output is multiplied by before a tile's product, and after that of an item's last.
   float shrinks[kTileRows], factors[kTileRows];
-  Item items[kListedItems];
-  // The second barrier of a slot says that its weights are written.
-  uint64 barriers[kStages][2];
-  int item_count;
+  Control control;
+  signed char exponents[kTileRows];  // Of narrowed queries.
 };
 static_assert(sizeof(Shared) <= 227 * 1024);
 
 WARPWAVE_DEVICE Shared& shared() { return *reinterpret_cast<Shared*>(dynamic_shared); }
-WARPWAVE_DEVICE CacheRing new_ring() { return {shared().stages, shared().barriers}; }
+WARPWAVE_DEVICE CacheRing new_ring() { return {shared().stages, shared().control.barriers}; }
 WARPWAVE_DEVICE Panel weights_of(CacheTile tile) { return {tile.address + kLatentPanels * Panel::kBytes}; }
 
 /// The upper of a lane's two rows.
@@ -38,38 +36,44 @@ WARPWAVE_DEVICE int lane_row(int warp) { return warp % 4 * 16 + lane_index() / 4
 
 class Scorer {
  public:
+  static constexpr int kRegisters = 184;
+
   WARPWAVE_DEVICE explicit Scorer(int warp) : warp_(warp) {}
 
   WARPWAVE_DEVICE void run(const Params& p, const Item* items, int count) {
     for (int i = 0; i < count; ++i) score(p, items[i]);
+    named_barrier_wait(kWeightsBarrier, kBlockThreads);
   }
 
  private:
   WARPWAVE_DEVICE void score(const Params& p, const Item& item) {
     take_queries(p, item);
     const float kv_scale = p.kv_scale[0];
-    OnlineSoftmax<T, 2> softmax(p.scale * kv_scale * kLog2E);
+    OnlineSoftmax<Operand, 2> softmax(p.scale * kv_scale * kLog2E);
     const int row = lane_row(warp_), seen_by_all = item.end_of_visible(p, 0);
     for (int key = __shfl_sync(~0u, item.first_key, 0);; key += kKeys) {
       float scores[kKeys / 8][4];
       ring_.wait_until_full();
-      if (!kTma && !kFp8) fence_async_proxy();
+      if (!kTma) fence_async_proxy();
       begin_products();
       start_scores(scores);
       commit_products();
       wait_for_products<0>();
       pin_registers(scores);
 
-      if (key + kKeys > seen_by_all) hide(p, item, scores, key);
+#pragma unroll
+      for (int i = 0; i < kKeys / 2 && kNarrows; ++i)
+        scores[i / 4][i % 4] *= power_of_two(-shared().exponents[row + i % 4 / 2 * 8]);
+      if (key + kKeys > seen_by_all) hide(p, item, scores, row, key);
       softmax.weigh(scores);
       // The other scoring warps are done with the rotary keys, and the last tile's factors have been read.
-      named_barrier_wait(kWeightsBarrier, 3 * kGroupThreads);
+      named_barrier_wait(kWeightsBarrier, kBlockThreads);
       write_weights(scores);
       const bool is_last = __any_sync(~0u, is_last_tile(item, key));
 #pragma unroll
       for (int half = 0; half < 2; ++half) shared().shrinks[row + 8 * half] = softmax.shrink(half);
       if (is_last) {
-        if (kTma) clear_dead_keys(item.end_key - key);
+        clear_dead_keys(ring_.tile(), item.end_key - key);
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
           const auto total = softmax.total(half);
@@ -78,8 +82,10 @@ class Scorer {
         }
       }
       fence_async_proxy();
-      __syncwarp();
-      ring_.release();
+      weighed_ = ring_.free();
+      ring_.advance();
+      owes_ = !is_last && __all_sync(~0u, ring_.full().has_ended(ring_.parity));
+      weighed_.arrive_if(!owes_);
       if (is_last) break;
     }
   }
@@ -105,6 +111,11 @@ class Scorer {
       load(loaded[kLatentPanels][i], p.q_rope.at(item.token(row), item.head(row)));
     }
 #pragma unroll
+    for (int i = 0; i < 4 && kNarrows; ++i) {
+      const auto word = [&](int n) -> uint32& { return loaded[n / 4][i][n % 4]; };
+      shared().exponents[first_row + 4 * i] = narrow_to_float16<4 * (kLatentPanels + 1), 8>(word);
+    }
+#pragma unroll
     for (int j = 0; j <= kLatentPanels; ++j) {
       __syncwarp();
 #pragma unroll
@@ -123,32 +134,22 @@ class Scorer {
       }
     }
     fence_async_proxy();
-    named_barrier_wait(kQueryBarrier, kGroupThreads);
+    named_barrier_wait(kScoreBarrier, kGroupThreads);
   }
 
   template <int kStep = 0>
   WARPWAVE_DEVICE void start_scores(float (&scores)[kKeys / 8][4]) const {
     const uint64 keys = matrix_descriptor(ring_.tile(), kStep / 4 * Panel::kBytes + kStep % 4 * 32);
     if constexpr (kStep < kHeldSteps) {
-      warpgroup_mma<T, kKeys, false, (kStep > 0)>(scores, query_[kStep], keys);
+      warpgroup_mma<Operand, kKeys, false, (kStep > 0)>(scores, query_[kStep], keys);
     } else if constexpr (kStep == kHeldSteps) {
-      warpgroup_mma<T, kKeys, false, true>(scores, step_descriptor(shared_address(shared().query_step)), keys);
+      warpgroup_mma<Operand, kKeys, false, true>(scores, step_descriptor(shared_address(shared().query_step)), keys);
     } else {
       const uint64 query = matrix_descriptor(Panel{shared_address(shared().query_rope)}, kStep % 4 * 32);
-      warpgroup_mma<T, kKeys, false, true>(scores, query, keys);
+      warpgroup_mma<Operand, kKeys, false, true>(scores, query, keys);
     }
+    if constexpr (kStep == kHandOverStep) weighed_.arrive_if(owes_);
     if constexpr (kStep + 1 < (kLatent + kRope) / 16) start_scores<kStep + 1>(scores);
-  }
-
-  WARPWAVE_DEVICE void hide(const Params& p, const Item& item, float (&scores)[kKeys / 8][4], int key) const {
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const int seen = item.end_of_visible(p, lane_row(warp_) + 8 * half) - key - lane_index() % 4 * 2;
-#pragma unroll
-      for (int i = 0; i < kKeys / 2; ++i) {
-        if (i % 4 / 2 == half && key_offset(i) >= seen) scores[i / 4][i % 4] = -infinity();
-      }
-    }
   }
 
   WARPWAVE_DEVICE void write_weights(const float (&weights)[kKeys / 8][4]) const {
@@ -158,39 +159,30 @@ class Scorer {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const float (&tile)[4] = weights[2 * step + i / 2];
-        words[i] = pack_pair<T>(tile[i % 2 * 2], tile[i % 2 * 2 + 1]);
+        words[i] = pack_pair<Operand>(tile[i % 2 * 2], tile[i % 2 * 2 + 1]);
       }
       const int row = warp_ * 16 + lane_index() % 16;
       store_matrices<false>(weights_of(ring_.tile()).chunk(row, lane_index() / 16, 2 * step), words);
     }
   }
 
-  /// TMA brings whole strips, and a NaN past the last key would survive its weight of 0.
-  WARPWAVE_DEVICE void clear_dead_keys(int live) const {
-    constexpr int kStrip = kTma ? kStripKeys : 1;
-    const uint32 first = ring_.tile().address + threadIdx.x % 64 / 8 * Panel::kBytes + threadIdx.x % 8 * 16;
-#pragma unroll 1
-    for (int row = live + threadIdx.x / 64; row < ceil_div(live, kStrip) * kStrip; row += 2) {
-      store_chunk(first + row * 128, {0, 0, 0, 0});
-    }
-  }
-
   const int warp_;
   CacheRing ring_ = new_ring();
+  Barrier weighed_ = {};
+  bool owes_ = false;
   uint32 query_[kHeldSteps][4];
 };
 
 class Accumulator {
  public:
+  static constexpr int kRegisters = 160;
+
   WARPWAVE_DEVICE explicit Accumulator(int warp) : warp_(warp) {}
 
   WARPWAVE_DEVICE void run(const Params& p, const Item* items, int count) {
+    named_barrier_arrive(kWeightsBarrier, kBlockThreads);
     Copier copier(p, items, count, warp_);
-    CacheRing filled = ring_;
-    for (int stage = 0; stage < kStages; ++stage, filled.advance()) {
-      if (copier.start(p, filled) && kFp8) copier.widen(filled);
-    }
-    bool must_widen = false;
+    copier.fill(p, ring_);
     for (int i = 0; i < count; ++i) {
       const Item& item = items[i];
       float output[kColumns / 8][4] = {};
@@ -199,15 +191,14 @@ class Accumulator {
         const int row = lane_row(warp_);
         const float upper = shared().factors[row], lower = shared().factors[row + 8];
         rescale(output, shared().shrinks[row], shared().shrinks[row + 8]);
-        named_barrier_arrive(kWeightsBarrier, 3 * kGroupThreads);
+        named_barrier_arrive(kWeightsBarrier, kBlockThreads);
         start_product(output);
-        if (kFp8 && must_widen) copier.widen(filled);
         const bool is_last = __any_sync(~0u, is_last_tile(item, key));
         wait_for_products<0>();
         pin_registers(output);
 
         named_barrier_wait(kOutputBarrier, 32 * kOutputWarps);
-        must_widen = copier.start(p, filled = ring_);
+        copier.refill(p, ring_);
         ring_.advance();
         if (is_last) {
           write_row<0>(p, item, output, upper);
@@ -234,11 +225,8 @@ class Accumulator {
     begin_products();
 #pragma unroll
     for (int step = 0; step < kKeys / 16; ++step) {
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        warpgroup_mma<T, 128, true, true>(output + 16 * half, matrix_descriptor(weights_of(ring_.tile()), step * 32),
-                                          matrix_descriptor(latents, 2 * half * Panel::kBytes + step * 16 * 128));
-      }
+      warpgroup_mma<Operand, kColumns, true, true>(output, matrix_descriptor(weights_of(ring_.tile()), step * 32),
+                                                   matrix_descriptor(latents, step * 16 * 128));
     }
     commit_products();
   }
@@ -274,35 +262,4 @@ class Accumulator {
   CacheRing ring_ = new_ring();
 };
 
-/// The pipeline drains between two lists, which only a block with many short requests has.
-template <bool kLists, typename Role>
-WARPWAVE_DEVICE void work(const Params& p, Role role) {
-  for (int done = 0;; done += kListedItems) {
-    if (kLists && warp_index() == 0) shared().item_count = list_items(p, done, shared().items);
-    named_barrier_wait(kListBarrier, 3 * kGroupThreads);
-    const int left = __shfl_sync(~0u, shared().item_count - done, 0);
-    if (left > 0) role.run(p, shared().items, smaller(left, kListedItems));
-    if (left <= kListedItems) break;
-    named_barrier_wait(kListBarrier, 3 * kGroupThreads);
-  }
-}
-
-WARPWAVE_KERNEL(mla_wgmma, 3 * kGroupThreads, 1) {
-  if (threadIdx.x == kGroupThreads) {
-    if (kTma) prefetch_tensor_map(p.latent_map), prefetch_tensor_map(p.rope_map);
-    new_ring().init(kTma ? kOutputWarps : 32 * kOutputWarps, kScoreWarps);
-    fence_async_proxy();
-  }
-  const int warp = warp_index();
-  if (warp < kScoreWarps) {
-    claim_registers<184>();
-    wait_for_prior_kernel();
-    work<true>(p, Scorer(warp));
-    named_barrier_wait(kWeightsBarrier, 3 * kGroupThreads);
-  } else {
-    release_registers<160>();
-    named_barrier_arrive(kWeightsBarrier, 3 * kGroupThreads);
-    wait_for_prior_kernel();
-    work<false>(p, Accumulator(warp - kScoreWarps));
-  }
-}
+WARPWAVE_KERNEL(mla_wgmma, kBlockThreads, 1) { run_block<Scorer, Accumulator>(p, shared().control, new_ring()); }

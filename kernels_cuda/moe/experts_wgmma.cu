@@ -38,13 +38,10 @@ static_assert(sizeof(Shared) <= kStages * Stage::kBytes + 16 * 1024);
 WARPWAVE_DEVICE Shared& shared() { return *reinterpret_cast<Shared*>(dynamic_shared); }
 WARPWAVE_DEVICE Ring<Stage, kStages> new_ring() { return {shared().stages, shared().barriers}; }
 
-/// Every block gets the same number of items, or one less. Where memory is the bound, fewer blocks still fill it,
-/// and a last round of a few would not.
 template <typename Function>
 WARPWAVE_DEVICE void for_own_items(const Params& p, Function take) {
-  const uint32 items = __shfl_sync(~0u, item_count(p), 0),
-               blocks = ceil_div(items, larger(ceil_div(items, gridDim.x), 1u));
-  for (uint32 index = blockIdx.x < blocks ? blockIdx.x : items; index < items; index += blocks) take(index);
+  const int items = __shfl_sync(~0u, item_count(p), 0);
+  for (int index = blockIdx.x; index < items; index += gridDim.x) take(index);
 }
 
 WARPWAVE_DEVICE void copy_item(const Params& p, const Item& item, Ring<Stage, kStages>& ring) {
@@ -60,17 +57,12 @@ WARPWAVE_DEVICE void copy_item(const Params& p, const Item& item, Ring<Stage, kS
   const uint32 scale_source = kFp8 ? source_of(thread) : 0, row_bytes = p.x.stride[0] * sizeof(Stored);
 
   for (int step = 0; step < steps; ++step, ring.advance()) {
-    if (kBurst > 1 && step % kBurst == 0) {
-      auto later = ring;
-      for (int i = 1; i < kBurst; ++i) later.advance();
-      later.wait_until_free();
-    }
     ring.wait_until_free();
     if (thread < 32 && elect_one()) {
       if (step == 0) shared().items[ring.slot] = item;
       ring.full().expect_bytes(WeightTile::kBytes);
       copy_box_async(ring.tile().address, p.weight_map, ring.full(), step * kStepDepth, item.first_column, 0,
-                     item.expert, cache_policy(kEvict && item.is_only_tile));
+                     item.expert, cache_policy(item.is_only_tile));
       ring.full().arrive();
     }
     // Rows past the item's last keep what the stage held. They reach only results that are not written.
@@ -144,7 +136,7 @@ class Products {
 
   WARPWAVE_DEVICE void wait_for_stage() const {
     ring_.wait_until_full();
-    if (kFence) fence_async_proxy();
+    fence_async_proxy();
   }
 
   template <int kWidth>

@@ -22,6 +22,22 @@ struct Barrier {
     asm volatile("mbarrier.expect_tx.shared.b64 [%0], %1;" ::"r"(address), "r"(bytes) : "memory");
   }
 
+  /// Has no branch, so it may stand among running products.
+  WARPWAVE_DEVICE void arrive_if(bool condition) const {
+    asm volatile("{\n.reg .pred p;\nsetp.ne.u32 p, %1, 0;\n@p mbarrier.arrive.shared.b64 _, [%0];\n}" ::"r"(address),
+                 "r"(int(condition))
+                 : "memory");
+  }
+
+  WARPWAVE_DEVICE bool has_ended(int parity) const {
+    uint32 ended;
+    asm volatile("{\n.reg .pred p;\nmbarrier.test_wait.parity.shared.b64 p, [%1], %2;\nselp.u32 %0, 1, 0, p;\n}"
+                 : "=r"(ended)
+                 : "r"(address), "r"(parity)
+                 : "memory");
+    return ended;
+  }
+
   /// Waits for the phase of this parity to end. On a new barrier, parity 1 counts as ended.
   WARPWAVE_DEVICE void wait(int parity) const {
     asm volatile(

@@ -20,16 +20,33 @@ class OnlineSoftmax {
   /// A score times `to_log2` is the base-2 logarithm of its weight.
   WARPWAVE_DEVICE explicit OnlineSoftmax(float to_log2) : to_log2_(to_log2) {}
 
-  /// Turns scores into weights. Then rescale(), if must_rescale().
+  /// The top score of each of a lane's rows.
   template <int kTiles>
-  WARPWAVE_DEVICE void weigh(float (&scores)[kTiles][4]) {
-    float base[2] = {};
+  WARPWAVE_DEVICE static void find_tops(const float (&scores)[kTiles][4], float (&found)[2]) {
 #pragma unroll
     for (int r = 0; r < kHalves; ++r) {
       float tops[2] = {scores[0][2 * r], scores[0][2 * r + 1]};
 #pragma unroll
       for (int i = 2; i < 2 * kTiles; ++i) tops[i % 2] = fmaxf(tops[i % 2], scores[i / 2][2 * r + i % 2]);
-      const float top = across_row(fmaxf(tops[0], tops[1]), [](float a, float b) { return fmaxf(a, b); });
+      found[r] = across_row(fmaxf(tops[0], tops[1]), [](float a, float b) { return fmaxf(a, b); });
+    }
+  }
+
+  /// Turns scores into weights. Then rescale(), if must_rescale().
+  template <int kTiles>
+  WARPWAVE_DEVICE void weigh(float (&scores)[kTiles][4]) {
+    float tops[2];
+    find_tops(scores, tops);
+    weigh(scores, tops);
+  }
+
+  /// For warps that share the keys of their rows, and so have to agree on the tops.
+  template <int kTiles>
+  WARPWAVE_DEVICE void weigh(float (&scores)[kTiles][4], const float (&tops)[2]) {
+    float base[2] = {};
+#pragma unroll
+    for (int r = 0; r < kHalves; ++r) {
+      const float top = tops[r];
       const bool moves = (top - top_[r]) * to_log2_ > kSlack;
       shrink_[r] = moves ? fast_exp2((top_[r] - top) * to_log2_) : 1.0f;
       if (moves) top_[r] = top;
@@ -79,8 +96,13 @@ class OnlineSoftmax {
     float factor, lse;
   };
 
-  WARPWAVE_DEVICE Total total(int half) const {
-    const float sum = across_row(sum_[half], [](float a, float b) { return a + b; });
+  WARPWAVE_DEVICE float sum(int half) const {
+    return across_row(sum_[half], [](float a, float b) { return a + b; });
+  }
+
+  WARPWAVE_DEVICE Total total(int half) const { return total(half, sum(half)); }
+
+  WARPWAVE_DEVICE Total total(int half, float sum) const {
     if (sum == 0.0f) return {0.0f, -infinity()};
     return {fast_reciprocal(sum), multiply_add(top_[half], to_log2_, fast_log2(sum * (1.0f / (1 << int(kLift)))))};
   }

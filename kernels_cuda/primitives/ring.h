@@ -12,6 +12,9 @@ struct Ring {
   WARPWAVE_DEVICE Ring(const void* tiles, const void* barriers)
       : tiles(shared_address(tiles)), barriers(shared_address(barriers)) {}
 
+  /// Another slot of a ring, for those who need no parity.
+  WARPWAVE_DEVICE Ring(const Ring& ring, int slot) : tiles(ring.tiles), barriers(ring.barriers), slot(slot) {}
+
   WARPWAVE_DEVICE Tile tile() const { return {tiles + slot * Tile::kBytes}; }
   WARPWAVE_DEVICE Barrier full() const { return {barriers + slot * 16}; }
   WARPWAVE_DEVICE Barrier free() const { return {barriers + slot * 16 + 8}; }
@@ -28,7 +31,7 @@ struct Ring {
     advance();
   }
 
-  WARPWAVE_DEVICE void init(int fillers, int reading_warps) {
-    for (; parity == 0; advance()) full().init(fillers), free().init(reading_warps);
+  WARPWAVE_DEVICE void init(int fillers, int readers) {
+    for (; parity == 0; advance()) full().init(fillers), free().init(readers);
   }
 };

@@ -51,6 +51,9 @@ WARPWAVE_DEVICE void pin_registers(Word (&tiles)[kTiles][4]) {
 #define WARPWAVE_C112 WARPWAVE_C96, WARPWAVE_C8(12), WARPWAVE_C8(13)
 #define WARPWAVE_C128 WARPWAVE_C112, WARPWAVE_C8(14), WARPWAVE_C8(15)
 #define WARPWAVE_C144 WARPWAVE_C128, WARPWAVE_C8(16), WARPWAVE_C8(17)
+#define WARPWAVE_C256 WARPWAVE_C144, WARPWAVE_C8(18), WARPWAVE_C8(19), WARPWAVE_C8(20), WARPWAVE_C8(21), WARPWAVE_C8(22), \
+  WARPWAVE_C8(23), WARPWAVE_C8(24), WARPWAVE_C8(25), WARPWAVE_C8(26), WARPWAVE_C8(27), \
+  WARPWAVE_C8(28), WARPWAVE_C8(29), WARPWAVE_C8(30), WARPWAVE_C8(31)
 #define WARPWAVE_TEXT16 "%0, %1, %2, %3, %4, %5, %6, %7"
 #define WARPWAVE_TEXT32 WARPWAVE_TEXT16 ", %8, %9, %10, %11, %12, %13, %14, %15"
 #define WARPWAVE_TEXT48 WARPWAVE_TEXT32 ", %16, %17, %18, %19, %20, %21, %22, %23"
@@ -60,6 +63,11 @@ WARPWAVE_DEVICE void pin_registers(Word (&tiles)[kTiles][4]) {
 #define WARPWAVE_TEXT112 WARPWAVE_TEXT96 ", %48, %49, %50, %51, %52, %53, %54, %55"
 #define WARPWAVE_TEXT128 WARPWAVE_TEXT112 ", %56, %57, %58, %59, %60, %61, %62, %63"
 #define WARPWAVE_TEXT144 WARPWAVE_TEXT128 ", %64, %65, %66, %67, %68, %69, %70, %71"
+#define WARPWAVE_TEXT256 WARPWAVE_TEXT144 \
+  ", %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, %84, %85" \
+  ", %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98, %99" \
+  ", %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113" \
+  ", %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
 #define WARPWAVE_WGMMA_OF(k, type, n, operands, ...) \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #n k ".f32." type "." type " {" WARPWAVE_TEXT##n "}, " operands ";" \
                : WARPWAVE_C##n : __VA_ARGS__)
@@ -82,10 +90,10 @@ WARPWAVE_DEVICE void warpgroup_mma(float (*c)[4], const uint32 (&a)[4], uint64 b
 #undef WARPWAVE_INPUTS
 }
 
-/// The same with `a` in shared memory, for any multiple of 16 columns up to 144. With e4m3, a step is 32 deep.
+/// The same with `a` in shared memory, for any multiple of 16 columns up to 144, and 256. With e4m3, a step is 32 deep.
 template <typename T, int kColumns, bool kRowMajorB, bool kAdd>
 WARPWAVE_DEVICE void warpgroup_mma(float (*c)[4], uint64 a, uint64 b) {
-  static_assert(kColumns % 16 == 0 && kColumns <= 144);
+  static_assert((kColumns % 16 == 0 && kColumns <= 144) || kColumns == 256);
 #define WARPWAVE_FORM(n, operands, transposed)                                                            \
   if constexpr (kColumns == n && kSameType<T, float8_e4m3fn>) {                                           \
     WARPWAVE_WGMMA_OF("k32", "e4m3", n, operands, "l"(a), "l"(b), "n"(int(kAdd)));                        \
@@ -101,5 +109,6 @@ WARPWAVE_DEVICE void warpgroup_mma(float (*c)[4], uint64 a, uint64 b) {
   WARPWAVE_FORM(112, "%56, %57, %58, 1, 1", "%59");
   WARPWAVE_FORM(128, "%64, %65, %66, 1, 1", "%67");
   WARPWAVE_FORM(144, "%72, %73, %74, 1, 1", "%75");
+  WARPWAVE_FORM(256, "%128, %129, %130, 1, 1", "%131");
 #undef WARPWAVE_FORM
 }

@@ -1,7 +1,7 @@
 // Turns an adapter for each token into a segment for each adapter: a stable counting sort, with a block per adapter.
 //
 // Constants: kThreads.
-#include "portable/lora/scan.h"
+#include "portable/primitives/scan.h"
 
 struct Params {
   Indices token_adapters;

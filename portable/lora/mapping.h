@@ -2,7 +2,7 @@
 #pragma once
 
 #include "portable/lora/problem.h"
-#include "portable/lora/scan.h"
+#include "portable/primitives/scan.h"
 
 /// Neighbouring places of one segment.
 struct TokenTile {

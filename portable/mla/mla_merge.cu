@@ -1,15 +1,13 @@
 // Merges the partial results of rows whose keys were split, and clears the rows that are in no request.
 //
-// kSharers blocks start from each slot. Those of all the parts of some rows share the work on them, so that it is
-// even however many parts there are.
+// kSharers blocks start from each block that made parts. Those of all the parts of some rows share the work on them, so
+// that it is even however many parts there are.
 //
 // Constants: those of problem.h, kThreads, kSharers, kDense (out).
-#include "portable/lora/scan.h"
 #include "portable/mla/problem.h"
+#include "portable/primitives/scan.h"
 
-constexpr int kVector = 4, kBatch = 4;
-using Columns = Vector<float, kVector>;
-
+template <int kVector>
 struct State {
   float top = -infinity(), sum = 0.0f, values[kVector] = {};
 
@@ -24,28 +22,31 @@ struct State {
   }
 };
 
-WARPWAVE_DEVICE void write_columns(const Params& p, int token, int head, int column, const State& state) {
+template <int kVector>
+WARPWAVE_DEVICE void write_columns(const Params& p, int token, int head, int column, const State<kVector>& state) {
   const float factor = state.sum == 0.0f ? 0.0f : fast_reciprocal(state.sum);
   const auto result = make_vector<T, kVector>([&](int i) { return state.values[i] * factor; });
   store_vector<kDense>(p.out.at(token, head), p.out.column_stride(), column, kLatent, result);
   if (column == 0 && p.lse.data) *p.lse.at(token, head) = (state.top + fast_log2(state.sum)) * kLn2;
 }
 
+/// A thread reads `kVector` columns of `kBatch` parts at once.
+template <int kVector, int kBatch>
 WARPWAVE_DEVICE void merge(const Params& p, int own_slot, const Part& part) {
   const int first_block = own_slot / 2 - part.index * p.teammates;
-  // With many parts, 2 ** spread neighbouring lanes share the same columns' parts.
+  // With many parts, 2 ** spread neighbouring lanes share them. With more lanes, a read would not fill its lines.
   int spread = 0;
-  while (spread < 4 && kBatch << spread < part.count) ++spread;
+  while (kBatch > 2 && spread < 3 && kBatch << spread < part.count) ++spread;
   const uint32 tasks = part.rows * (kLatent / kVector) << spread, stride = part.count * kSharers * kThreads;
   uint32 task = (part.index * kSharers + uint32(block_index()) % kSharers) * kThreads + thread_index();
   for (; task < tasks; task += stride) {
     const uint32 row = (task >> spread) / (kLatent / kVector),
                  column = (task >> spread) % (kLatent / kVector) * kVector;
     const int own_first = task & ((1 << spread) - 1);
-    State state;
+    State<kVector> state;
     for (int first = own_first; first < part.count; first += kBatch << spread) {
       float lses[kBatch];
-      Columns columns[kBatch] = {};
+      Vector<float, kVector> columns[kBatch] = {};
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
         const int index = first + (i << spread);
@@ -69,23 +70,27 @@ WARPWAVE_DEVICE void merge(const Params& p, int own_slot, const Part& part) {
 }
 
 WARPWAVE_DEVICE void clear_spare_rows(const Params& p, int blocks) {
-  constexpr int kRowThreads = kLatent / kVector, kRows = kThreads / kRowThreads;
+  constexpr int kVector = 8, kRowThreads = kLatent / kVector, kRows = kThreads / kRowThreads;
   const int first = read_clamped(p.q_indptr, 0, 0, p.tokens),
             end = read_clamped(p.q_indptr, p.requests, first, p.tokens);
   const uint32 spare = (p.tokens - (end - first)) * kHeads;
   for (uint32 row = block_index() * kRows + thread_index() / kRowThreads; row < spare; row += blocks * kRows) {
     const int token = row / kHeads;
-    write_columns(p, token < first ? token : token + (end - first), row % kHeads,
-                  thread_index() % kRowThreads * kVector, {});
+    write_columns<kVector>(p, token < first ? token : token + (end - first), row % kHeads,
+                           thread_index() % kRowThreads * kVector, {});
   }
 }
 
-WARPWAVE_KERNEL(mla_merge, kThreads) {
-  const int slot = uint32(block_index()) / kSharers;
+WARPWAVE_KERNEL(mla_merge, kThreads, 4) {
+  const int first_slot = uint32(block_index()) / kSharers * 2;
   wait_for_prior_kernel();
   if (p.part_rows) {
-    const Part part = p.parts[slot];
-    if (part.count > 0) merge(p, slot, part);
+    const int first = p.parts[first_slot].count == 0, end = 1 + (p.parts[first_slot + 1].count > 0);
+#pragma unroll 1
+    for (int slot = first_slot + first; slot < first_slot + end; ++slot) {
+      const Part part = p.parts[slot];
+      part.count == 2 ? merge<16, 2>(p, slot, part) : merge<8, 4>(p, slot, part);
+    }
   }
-  if (p.q_indptr.data) clear_spare_rows(p, 2 * p.slices * p.teammates * kSharers);
+  if (p.q_indptr.data) clear_spare_rows(p, p.slices * p.teammates * kSharers);
 }

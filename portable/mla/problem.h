@@ -37,6 +37,16 @@ struct Params {
   float scale;
 };
 
+/// An entry of the page table as it was read. Nothing waits for the read until the page is asked for.
+struct PageEntry {
+  int low, high;
+
+  /// -1 for a key past the end, or in a page that the cache lacks. Such a key must be read as zeros.
+  WARPWAVE_DEVICE int page(const Params& p) const {
+    return uint32(low) < uint32(p.pages) && (!p.page_table.is_wide || high == 0) ? low : -1;
+  }
+};
+
 struct alignas(16) Item {
   int table;  // The request's row of the page table, or where it starts in a flat one.
   int q_start, first_row, rows;
@@ -51,13 +61,16 @@ struct alignas(16) Item {
     return p.is_causal ? smaller(end_key, first_position + (token(row) - q_start) + 1) : end_key;
   }
 
-  /// -1 for a key past the end, or in a page that the cache lacks. Such a key must be read as zeros.
-  WARPWAVE_DEVICE int page_of(const Params& p, int key) const {
-    if (key >= end_key) return -1;
-    const int column = uint32(key) / kPageSize;
-    const int64 page = p.page_indptr.data ? p.page_table[table + column] : p.page_table.at(table, column);
-    return uint64(page) < uint64(p.pages) ? int(page) : -1;
+  WARPWAVE_DEVICE PageEntry entry_of(const Params& p, int key) const {
+    if (key >= end_key) return {-1, -1};
+    const Indices& all = p.page_table;
+    const int64 start = table * (p.page_indptr.data ? all.stride : all.row_stride);
+    const int* words =
+        static_cast<const int*>(all.data) + ((start + uint32(key) / kPageSize * all.stride) << all.is_wide);
+    return {words[0], words[all.is_wide]};
   }
+
+  WARPWAVE_DEVICE int page_of(const Params& p, int key) const { return entry_of(p, key).page(p); }
 
   WARPWAVE_DEVICE float* partial_output(const Params& p, int row) const {
     return p.partial_outputs + (slot * p.part_rows + row) * kLatent;

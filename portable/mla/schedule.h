@@ -4,31 +4,29 @@
 // a line, measured in spans of keys, and each team takes an equal slice of it.
 #pragma once
 
-#include "portable/lora/scan.h"
 #include "portable/mla/problem.h"
+#include "portable/primitives/scan.h"
 
 /// What starting a unit costs, in spans.
 constexpr int kSetupSpans = 2;
 /// As many as the Hopper kernel has shared memory left for.
-constexpr int kListedItems = 14;
+constexpr int kListedItems = 12;
 
 struct Request {
   int table, q_start, q_len, kv_len;
 
   /// Whatever the index tensors hold, the result stays within the tensors. Past the last request it is empty.
-  WARPWAVE_DEVICE Request(const Params& p, int index) {
+  WARPWAVE_DEVICE static Request read(const Params& p, int index) {
     const bool exists = index < p.requests;
     index = smaller(index, p.requests - 1);
-    table = q_start = index, q_len = 1;
-    kv_len = read_clamped(p.kv_lens, index, 0, 0x7fffff00);
+    int table = index, q_start = index, q_len = 1, pages = p.table_width;
+    const int kv_len = read_clamped(p.kv_lens, index, 0, 0x7fffff00);
     if (p.q_indptr.data) {
       q_start = read_clamped(p.q_indptr, index, 0, p.tokens);
       q_len = read_clamped(p.q_indptr, index + 1, q_start, p.tokens) - q_start;
     }
-    int pages = p.table_width;
     if (p.page_indptr.data) pages -= table = read_clamped(p.page_indptr, index, 0, p.table_width);
-    kv_len = smaller<int64>(kv_len, int64(pages) * kPageSize);
-    if (!exists) q_len = 0;
+    return {table, q_start, exists ? q_len : 0, int(smaller<int64>(kv_len, int64(pages) * kPageSize))};
   }
 
   WARPWAVE_DEVICE int rows() const { return q_len * kHeads; }
@@ -36,86 +34,139 @@ struct Request {
   WARPWAVE_DEVICE int spans() const { return larger<int>(ceil_div<uint32>(kv_len, kSpanKeys), 1); }
 };
 
+/// Slices of equal cost cut nearly every unit, and a cut costs a partial result. Where the lengths are alike, it is
+/// quicker to give each unit the room of the longest, so that slices end where units do.
 struct Line {
-  int64 slice_length;
-  int unit_length;  // 0 where each unit is as long as it costs.
+  int64 cost;
+  uint32 parts, part_length, rounds;  // If aligned: the slices of a unit, their length, and the units of a slice.
+  bool is_aligned;
+  bool is_regular;  // Aligned, and each request is one unit with rows for every teammate.
 
-  /// Slices of equal cost cut nearly every unit, and a cut costs a partial result. Where the lengths are alike, it is
-  /// quicker to give each unit the room of the longest, so that slices end where units do. A whole wave calls this.
+  /// A whole wave calls this.
   WARPWAVE_DEVICE explicit Line(const Params& p) {
     struct Totals {
       int64 cost;
       uint32 units, longest;
     } totals = {};
+    int irregular = 0;
 #pragma unroll 2
     for (int first = 0; first < p.requests; first += kWaveSize) {
-      const Request request(p, first + thread_index() % kWaveSize);
+      const int index = first + thread_index() % kWaveSize;
+      const Request request = Request::read(p, index);
       const int units = request.units(p);
       totals.cost += int64(units) * (request.spans() + kSetupSpans);
       totals.units += units;
       if (units > 0) totals.longest = larger<uint32>(totals.longest, request.spans());
+      irregular |= index < p.requests && ceil_div<uint32>(request.rows(), kTileRows) != p.teammates;
     }
     totals = team_reduce<kWaveSize>(totals, [](const Totals& a, const Totals& b) {
       return Totals{a.cost + b.cost, a.units + b.units, larger(a.longest, b.longest)};
     });
+    irregular = team_reduce<kWaveSize>(irregular, [](int a, int b) { return a | b; });
 
     const uint32 units = larger(totals.units, 1u), longest = larger(totals.longest, 1u), slices = p.slices;
     const uint32 cut_cost = 1 + p.part_rows / 32, most_parts = p.part_rows ? longest / (cut_cost + 1) : 1;
-    const uint32 parts = larger(smaller(slices / units, most_parts), 1u), part_length = ceil_div(longest, parts);
-    const int64 rounds = ceil_div(units, slices), even_length = larger<int64>(ceil_div<uint64>(totals.cost, slices), 2);
-    const int64 aligned_time = rounds * (part_length + kSetupSpans) + (parts > 1 ? cut_cost : 0);
-    const bool aligns = aligned_time <= even_length + (p.part_rows ? kSetupSpans + 2 * cut_cost : longest / 2);
-    slice_length = aligns ? rounds * part_length : even_length;
-    unit_length = aligns ? parts * part_length : 0;
+    cost = totals.cost;
+    parts = larger(smaller(slices / units, most_parts), 1u);
+    part_length = ceil_div(longest, parts);
+    rounds = ceil_div(units, slices);
+    const int64 aligned_time = int64(rounds) * (part_length + kSetupSpans) + (parts > 1 ? cut_cost : 0);
+    const int64 even_excess = p.part_rows ? kSetupSpans + 2 * cut_cost : longest / 2;
+    is_aligned = (aligned_time - even_excess - 1) * slices < larger<int64>(cost, 2 * slices);
+    is_regular = is_aligned && !irregular;
   }
+};
+
+/// What a block's wave has found of its items.
+class Listing {
+ public:
+  WARPWAVE_DEVICE Listing(const Params& p, int skipped, Item* items) : p_(p), skipped_(skipped), items_(items) {}
+
+  /// A common case of `walk` that needs no running sums, and so starts the block a microsecond sooner.
+  WARPWAVE_DEVICE int pick(const Line& line) {
+    const uint32 first = slice_ / line.parts * line.rounds, part = slice_ % line.parts;
+    if (first >= p_.requests) return 0;
+    const int count = smaller(p_.requests - first, line.rounds), place = smaller(skipped_ + lane(), count - 1);
+    const Request request = Request::read(p_, first + place);
+    const int parts = ceil_div<uint32>(request.spans(), line.part_length);
+    if (part >= parts) return 0;
+    add(place, request, own_row_, part * line.part_length, (part + 1) * line.part_length, part, parts);
+    return count;
+  }
+
+  WARPWAVE_DEVICE int walk(const Line& line) {
+    const int64 slice_length = line.is_aligned ? int64(line.rounds) * line.part_length
+                                               : larger<int64>(ceil_div<uint64>(line.cost, p_.slices), 2);
+    const int64 begin = slice_ * slice_length, end = begin + slice_length;
+    int64 passed = 0;
+    int listed = 0;
+    for (int first = 0; first < p_.requests && passed < end; first += kWaveSize) {
+      const Request request = Request::read(p_, first + lane());
+      const int spans = request.spans(), unit_rows = kTileRows * p_.teammates;
+      const int length = line.is_aligned ? line.parts * line.part_length : spans + kSetupSpans;
+      const auto lengths = scan_wave(int64(request.units(p_)) * length);
+      // Where the first and last span of the request's first unit lie. An uncut unit goes where its middle is.
+      int64 head = passed + lengths.before + (line.is_aligned ? 0 : kSetupSpans), tail = head + spans - 1;
+      if (!p_.part_rows) head = tail = head + spans / 2;
+      passed += lengths.total;
+      if (passed <= begin) continue;
+
+      const uint64 own_units = ceil_div<uint32>(larger(request.rows() - own_row_, 0), unit_rows);
+      const auto units_before = [&](int64 distance) -> int {
+        return distance <= 0 ? 0 : smaller(distance <= length ? 1 : ceil_div<uint64>(distance, length), own_units);
+      };
+      const int first_unit = units_before(begin - tail), end_unit = units_before(end - head);
+      const auto counts = scan_wave(end_unit - first_unit);
+      for (int unit = first_unit; unit < end_unit; ++unit) {
+        const int64 from = head + int64(unit) * length, to = tail + int64(unit) * length;
+        const int first_slice = from < begin ? uint64(from) / slice_length : slice_;
+        const int last_slice = to >= end ? uint64(to) / slice_length : slice_;
+        add(listed + counts.before + unit - first_unit, request, unit * unit_rows + own_row_,
+            larger<int64>(begin - from, 0), smaller<int64>(end - from, spans), slice_ - first_slice,
+            last_slice - first_slice + 1);
+      }
+      listed += counts.total;
+    }
+    return listed;
+  }
+
+  WARPWAVE_DEVICE void clear_unused_slots() const {
+    const int used = team_reduce<kWaveSize>(used_slots_, [](int a, int b) { return a | b; });
+    if (p_.part_rows && lane() < 2 && !(used >> lane() & 1)) slots_[lane()].count = 0;
+  }
+
+ private:
+  WARPWAVE_DEVICE static int lane() { return thread_index() % kWaveSize; }
+
+  WARPWAVE_DEVICE void add(int place, const Request& request, int first_row, int first_span, int end_span, int part,
+                           int parts) {
+    const int rows = smaller(request.rows() - first_row, kTileRows);
+    Item item = {
+        request.table, request.q_start, first_row, rows, 0, request.kv_len, request.kv_len - request.q_len, -1};
+    if (parts > 1) {
+      item.first_key = first_span * kSpanKeys;
+      item.end_key = smaller<int64>(int64(end_span) * kSpanKeys, request.kv_len);
+      item.slot = 2 * block_index() + (part == 0);
+      slots_[part == 0] = {request.q_start, first_row, rows, part, parts};
+      used_slots_ |= 1 << (part == 0);
+    }
+    if (uint32(place - skipped_) < kListedItems) items_[place - skipped_] = item;
+  }
+
+  const Params& p_;
+  const int skipped_;
+  Item* const items_;
+  Part* const slots_ = p_.parts + 2 * block_index();
+  const int slice_ = uint32(block_index()) / p_.teammates, own_row_ = uint32(block_index()) % p_.teammates * kTileRows;
+  int used_slots_ = 0;
 };
 
 /// The block's items from number `skipped` on, as many as `items` holds. Returns how many the block has in all, and
 /// records its parts. A whole wave calls this.
 WARPWAVE_DEVICE int list_items(const Params& p, int skipped, Item (&items)[kListedItems]) {
   const Line line(p);
-  const int slice = uint32(block_index()) / p.teammates, own_row = uint32(block_index()) % p.teammates * kTileRows;
-  const int64 begin = slice * line.slice_length, end = begin + line.slice_length;
-  int64 passed = 0;
-  int listed = 0, used_slots = 0;
-  for (int first = 0; first < p.requests && passed < end; first += kWaveSize) {
-    const Request request(p, first + thread_index() % kWaveSize);
-    const int spans = request.spans(), unit_rows = kTileRows * p.teammates;
-    const int length = line.unit_length ? line.unit_length : spans + kSetupSpans;
-    const auto lengths = scan_wave(int64(request.units(p)) * length);
-    // Where the first and last span of the request's first unit lie. An uncut unit goes where its middle is.
-    int64 head = passed + lengths.before + (line.unit_length ? 0 : kSetupSpans), tail = head + spans - 1;
-    if (!p.part_rows) head = tail = head + spans / 2;
-    passed += lengths.total;
-
-    const int own_units = ceil_div<uint32>(larger(request.rows() - own_row, 0), unit_rows);
-    const auto units_before = [&](int64 distance) {
-      return distance <= 0        ? 0
-             : distance <= length ? smaller(own_units, 1)
-                                  : int(smaller<uint64>(ceil_div<uint64>(distance, length), own_units));
-    };
-    const int first_unit = units_before(begin - tail), end_unit = units_before(end - head);
-    const auto counts = scan_wave(end_unit - first_unit);
-    for (int unit = first_unit; unit < end_unit; ++unit) {
-      const int64 from = head + int64(unit) * length, to = tail + int64(unit) * length;
-      const int first_row = unit * unit_rows + own_row, rows = smaller(request.rows() - first_row, kTileRows);
-      Item item = {
-          request.table, request.q_start, first_row, rows, 0, request.kv_len, request.kv_len - request.q_len, -1};
-      if (from < begin || to >= end) {
-        const int first_slice = uint64(from) / line.slice_length, last_slice = uint64(to) / line.slice_length;
-        item.first_key = larger<int64>(begin - from, 0) * kSpanKeys;
-        item.end_key = smaller<int64>((end - from) * kSpanKeys, request.kv_len);
-        item.slot = 2 * block_index() + (slice == first_slice);
-        p.parts[item.slot] = {request.q_start, first_row, rows, slice - first_slice, last_slice - first_slice + 1};
-        used_slots |= 1 << item.slot % 2;
-      }
-      const uint32 place = listed + counts.before + unit - first_unit - skipped;
-      if (place < kListedItems) items[place] = item;
-    }
-    listed += counts.total;
-  }
-  used_slots = team_reduce<kWaveSize>(used_slots, [](int a, int b) { return a | b; });
-  const int lane = thread_index() % kWaveSize;
-  if (p.part_rows && lane < 2 && !(used_slots >> lane & 1)) p.parts[2 * block_index() + lane].count = 0;
-  return listed;
+  Listing listing(p, skipped, items);
+  const int count = line.is_regular ? listing.pick(line) : listing.walk(line);
+  listing.clear_unused_slots();
+  return count;
 }

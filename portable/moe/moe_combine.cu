@@ -1,6 +1,6 @@
-// Adds up each token's expert outputs, weighted, in the order of its choices. Each thread takes one vector.
+// Adds up each token's expert outputs, weighted, in the order of its choices.
 //
-// Constants: T, Weight, kThreads, kTopK, kDense (out).
+// Constants: T, Weight, kThreads, kTopK, kVectors (of a token, for each thread), kDense (out).
 #include "portable/primitives/vectors.h"
 #include "portable/primitives/views.h"
 
@@ -9,23 +9,25 @@ struct Params {
   const int* row_of_pair;
   View<Weight, 2> expert_weights;
   View<T, 2> out;
-  int width, vectors;
+  int width, threads_per_token, threads;
 };
 
 constexpr int kVector = 8, kBatch = kTopK < 8 ? kTopK : 8;
+/// The rows that are read at once. A single one is passed over if it is skipped.
+constexpr int kRows = kVectors == 1 ? kBatch : 1;
 
 WARPWAVE_KERNEL(moe_combine, kThreads) {
-  const uint32 index = uint32(block_index()) * kThreads + thread_index(), per_token = p.width / kVector;
-  const uint32 token = index / per_token;
-  const int column = index % per_token * kVector;
+  const uint32 index = uint32(block_index()) * kThreads + thread_index(), token = index / p.threads_per_token;
+  const auto column = [&](int vector) {
+    return (index % p.threads_per_token + vector * p.threads_per_token) * kVector;
+  };
   wait_for_prior_kernel();
-  if (index >= p.vectors) return;
+  if (index >= p.threads) return;
 
-  float sums[kVector] = {};
+  float sums[kVectors][kVector] = {};
   for (int first = 0; first < kTopK; first += kBatch) {
     int rows[kBatch];
     float weights[kBatch];
-    Vector<T, kVector> outputs[kBatch];
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       const bool is_choice = kTopK % kBatch == 0 || first + i < kTopK;
@@ -33,17 +35,27 @@ WARPWAVE_KERNEL(moe_combine, kThreads) {
       weights[i] = is_choice ? to_float(*p.expert_weights.at(token, first + i)) : 0.0f;
     }
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      const T* row = p.expert_outputs + int64(rows[i]) * p.width;
-      outputs[i] = load_vector<kVector, true>(row, 1, column, rows[i] < 0 ? 0 : p.width);
-    }
+    for (int choice = 0; choice < kBatch; choice += kRows) {
+      if (kRows == 1 && rows[choice] < 0) continue;
+      Vector<T, kVector> outputs[kRows * kVectors];
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      const float weight = rows[i] < 0 ? 0.0f : weights[i];
+      for (int i = 0; i < kRows * kVectors; ++i) {
+        const int row = rows[choice + i / kVectors];
+        outputs[i] = load_vector<kVector, true>(p.expert_outputs + int64(row) * p.width, 1, column(i % kVectors),
+                                                row < 0 ? 0 : p.width);
+      }
 #pragma unroll
-      for (int j = 0; j < kVector; ++j) sums[j] = multiply_add(weight, outputs[i][j], sums[j]);
+      for (int i = 0; i < kRows * kVectors; ++i) {
+        const float weight = rows[choice + i / kVectors] < 0 ? 0.0f : weights[choice + i / kVectors];
+        float (&sum)[kVector] = sums[i % kVectors];
+#pragma unroll
+        for (int j = 0; j < kVector; ++j) sum[j] = multiply_add(weight, outputs[i][j], sum[j]);
+      }
     }
   }
-  const auto total = make_vector<T, kVector>([&](int j) { return sums[j]; });
-  store_vector<kDense>(p.out.at(token), p.out.column_stride(), column, p.width, total);
+#pragma unroll
+  for (int i = 0; i < kVectors; ++i) {
+    const auto total = make_vector<T, kVector>([&](int j) { return sums[i][j]; });
+    store_vector<kDense>(p.out.at(token), p.out.column_stride(), column(i), p.width, total);
+  }
 }

@@ -1,93 +1,72 @@
-// Puts the (token, choice) pairs in order of expert, with a block per expert, and lists the tiles.
+// Gives each pair its row, in order of expert and then of token, and lists the tiles.
 //
-// Every block counts all the pairs itself, which spares a second launch. Only counts are summed atomically, so the
-// order of rows is fixed.
-//
-// Constants: kThreads, kTopK, kTileRows, kMostExperts.
-#include "portable/moe/tiles.h"
+// Constants: those of pairs.h.
+#include "portable/moe/pairs.h"
 #include "portable/primitives/reduce.h"
-#include "portable/primitives/views.h"
 
-struct Params {
-  Indices expert_ids, expert_map;
-  int* token_of_row;
-  int* row_of_pair;  // -1 for a pair that is skipped.
-  ExpertRows* expert_of_tile;
-  int* tile_count;
-  int pairs, experts, known_ids;
-};
-
-constexpr int kBatch = 8;
-
-/// The local experts of a thread's next pairs, -1 where skipped. No branch parts the reads, so all are in flight.
-WARPWAVE_DEVICE void read_experts(const Params& p, int first_pair, int (&experts)[kBatch]) {
-  int64 ids[kBatch];
-#pragma unroll
-  for (int i = 0; i < kBatch; ++i) {
-    const uint32 pair = smaller(first_pair + i * kThreads, p.pairs - 1);
-    ids[i] = p.expert_ids.at(pair / kTopK, pair % kTopK);
-  }
-#pragma unroll
-  for (int i = 0; i < kBatch; ++i) {
-    const bool is_known = uint64(ids[i]) < uint64(p.known_ids) && first_pair + i * kThreads < p.pairs;
-    ids[i] = is_known ? ids[i] : -1;
-  }
-  if (p.expert_map.data) {
-#pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      if (ids[i] >= 0) ids[i] = p.expert_map[ids[i]];
+/// Turns `next_row` from the block's counts, if it is the only one, into where its pairs of each expert start.
+WARPWAVE_DEVICE void find_starts(const Params& p, uint32 (&next_row)[kMostExperts]) {
+  // Rows in the low word and tiles in the high, so that one scan sums both.
+  WARPWAVE_SHARED uint64 carried;
+  uint64 passed = 0;
+  for (int first = 0; first < p.experts; first += kThreads) {
+    const int expert = first + thread_index();
+    int rows = 0, in_earlier_blocks = 0;
+    if (expert < p.experts && !p.counts) rows = next_row[expert];
+    if (expert < p.experts && p.counts) {
+#pragma unroll 16
+      for (int block = 0; block < p.blocks; ++block) {
+        const int count = p.counts[block * p.experts + expert];
+        rows += count;
+        in_earlier_blocks += block < block_index() ? count : 0;
+      }
     }
+    const int tiles = ceil_div<uint32>(rows, kTileRows);
+    const uint64 own = uint64(tiles) << 32 | uint32(rows), before = passed + block_sum_before<kThreads>(own);
+    const int first_row = uint32(before), first_tile = before >> 32;
+    if (expert < p.experts) next_row[expert] = first_row + in_earlier_blocks;
+    for (int tile = block_index(); tile < tiles; tile += p.blocks) {
+      p.expert_of_tile[first_tile + tile] = {expert, first_row, rows, first_tile};
+    }
+    if (thread_index() == kThreads - 1) carried = before + own;
+    block_barrier();
+    passed = carried;
   }
-#pragma unroll
-  for (int i = 0; i < kBatch; ++i) experts[i] = uint64(ids[i]) < uint64(p.experts) ? int(ids[i]) : -1;
+  if (block_index() == 0 && thread_index() == 0) *p.tile_count = passed >> 32;
 }
 
-struct Counts {
-  int rows, tiles;
-};
+/// How many of the threads before this one have the same expert.
+WARPWAVE_DEVICE int rank_among(const Vector<int, 4> (&experts)[kThreads / 4], int expert) {
+  int rank = 0;
+#pragma unroll 4
+  for (int i = 0; i < thread_index() / 4; ++i) {
+    const Vector<int, 4> others = experts[i];
+#pragma unroll
+    for (int j = 0; j < 4; ++j) rank += others.item[j] == expert;
+  }
+  for (int j = 0; j < thread_index() % 4; ++j) rank += experts[thread_index() / 4].item[j] == expert;
+  return rank;
+}
 
 WARPWAVE_KERNEL(moe_group, kThreads) {
-  WARPWAVE_SHARED uint32 rows_of[kMostExperts];
-  const int expert = block_index(), thread = thread_index();
-  for (int other = thread; other <= expert; other += kThreads) rows_of[other] = 0;
-  block_barrier();
-  wait_for_prior_kernel();
-
-  int matches = 0, experts[kBatch];
-  for (int first = thread; first < p.pairs; first += kBatch * kThreads) {
-    read_experts(p, first, experts);
-#pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      matches += experts[i] == expert;
-      if (uint32(experts[i]) <= uint32(expert)) atomic_add(&rows_of[experts[i]], 1);
-      if (expert == 0 && experts[i] < 0 && first + i * kThreads < p.pairs) p.row_of_pair[first + i * kThreads] = -1;
-    }
+  WARPWAVE_SHARED uint32 next_row[kMostExperts];
+  WARPWAVE_SHARED Vector<int, 4> experts[kThreads / 4];
+  if (p.counts) {
+    wait_for_prior_kernel();
+  } else {
+    count_pairs(p, next_row);
   }
-  // Its barrier also publishes `rows_of`.
-  int row = block_sum_before<kThreads>(matches);
+  find_starts(p, next_row);
 
-  Counts before = {};
-  for (int other = thread; other < expert; other += kThreads) {
-    before.rows += rows_of[other];
-    before.tiles += ceil_div<uint32>(rows_of[other], kTileRows);
-  }
-  before = team_reduce<kThreads>(before, [](Counts a, Counts b) { return Counts{a.rows + b.rows, a.tiles + b.tiles}; });
-  const int rows = rows_of[expert], tiles = ceil_div(rows, kTileRows);
-  for (int tile = thread; tile < tiles; tile += kThreads) {
-    p.expert_of_tile[before.tiles + tile] = {expert, before.rows, rows, before.tiles};
-  }
-  if (thread == 0 && expert == p.experts - 1) *p.tile_count = before.tiles + tiles;
-
-  row += before.rows;
-  for (int first = thread; matches > 0 && first < p.pairs; first += kBatch * kThreads) {
-    if (p.pairs > kBatch * kThreads) read_experts(p, first, experts);
-#pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      if (experts[i] != expert) continue;
-      const uint32 pair = first + i * kThreads;
-      p.token_of_row[row] = pair / kTopK;
-      p.row_of_pair[pair] = row++;
-      --matches;
-    }
+  for (int round = 0; round < p.rounds; ++round) {
+    const uint32 pair = own_pair(p, round);
+    const int expert = experts[thread_index() / 4].item[thread_index() % 4] = expert_of(p, pair);
+    block_barrier();
+    const int row = expert < 0 ? -1 : int(next_row[expert]) + rank_among(experts, expert);
+    if (pair < p.pairs) p.row_of_pair[pair] = row;
+    if (expert >= 0) p.token_of_row[row] = pair / kTopK;
+    if (round + 1 == p.rounds) break;
+    block_barrier();
+    if (expert >= 0) atomic_add(&next_row[expert], 1);
   }
 }

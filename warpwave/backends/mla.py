@@ -17,7 +17,7 @@ _PART_RECORD_BYTES = 32
 _MOST_TEAMMATES = 8
 # Leaves room to step a team past the last row in 32 bits.
 _MOST_ROWS = 2**30
-_MERGE_THREADS, _MERGE_SHARERS = 256, 4
+_MERGE_THREADS = 256
 
 
 @dataclass(frozen=True)
@@ -101,8 +101,13 @@ def _recipe(choose_kernel: Callable[[Call], MlaKernel], call: Call) -> Recipe:
         )
     ]
     if part_rows or call["q_indptr"]:
-        constants |= {"kThreads": _MERGE_THREADS, "kSharers": _MERGE_SHARERS, "kDense": call["out"].has_aligned_rows(4)}
-        merge_blocks = 2 * blocks * _MERGE_SHARERS
+        sharers = kernel.tile_rows // 16
+        constants |= {
+            "kThreads": _MERGE_THREADS,
+            "kSharers": sharers,
+            "kDense": call["out"].has_aligned_rows(8),
+        }
+        merge_blocks = blocks * sharers
         launches.append(
             Launch("portable/mla/mla_merge.cu", constants, fields, blocks=merge_blocks, threads=_MERGE_THREADS)
         )

@@ -20,6 +20,8 @@ _VECTOR = 8
 _MOST_EXPERTS = 4096
 # Leaves room to step past the last pair in 32 bits.
 _MOST_PAIRS = 2**30
+# Each reads the counts of all.
+_MOST_SORT_BLOCKS = 64
 _GROUP_THREADS, _ROW_THREADS = 512, 256
 
 
@@ -71,6 +73,7 @@ class _Layer:
             raise Declined(f"takes up to {_MOST_EXPERTS} experts, and counts their tokens in 32 bits")
         self.gated, self.down = choose_kernel(call, True), choose_kernel(call, False)
         self.most_tiles = min(self.pairs, self.experts + self.pairs // self.gated.tile_rows)
+        self.sort_blocks = min(ceil_div(self.pairs, _GROUP_THREADS), _MOST_SORT_BLOCKS)
 
         self.sizes = self._sizes()
         workspace = call["workspace"]
@@ -86,7 +89,8 @@ class _Layer:
             values = {"fp8_x": self.tokens * self.hidden, "fp8_intermediate": self.pairs * self.intermediate}
             sizes |= values | {f"{name}_scales": 4 * count // SCALE_BLOCK for name, count in values.items()}
         lists = {"token_of_row": self.pairs, "row_of_pair": self.pairs, "expert_of_tile": 4 * self.most_tiles}
-        return sizes | {name: 4 * words for name, words in (*lists.items(), ("tile_count", 1))}
+        lists |= {"tile_count": 1, "counts": self.sort_blocks * self.experts}
+        return sizes | {name: 4 * words for name, words in lists.items()}
 
     def _in_scratch(self, name: str, count: int, width: int) -> _Rows:
         def view(piece: str, stride: int) -> params.Field:
@@ -96,15 +100,18 @@ class _Layer:
             return _Rows(view(name, width), view(f"{name}_scales", width // SCALE_BLOCK), self.stored, count, width)
         return _Rows(view(name, width), params.view(None, 2), self.call.spec.dtype, count, width)
 
-    def _group(self) -> Launch:
+    def _group(self) -> list[Launch]:
         expert_map = self.call["expert_map"]
         fields: dict[str, params.Value] = {
             "expert_ids": params.indices(self.call["expert_ids"]),
             "expert_map": params.indices(expert_map),
+            "counts": self.places["counts"] if self.sort_blocks > 1 else params.pointer(None),
             **{name: self.places[name] for name in ("token_of_row", "row_of_pair", "expert_of_tile", "tile_count")},
             "pairs": self.pairs,
             "experts": self.experts,
             "known_ids": expert_map.shape[0] if expert_map else self.experts,
+            "blocks": self.sort_blocks,
+            "rounds": ceil_div(self.pairs, self.sort_blocks * _GROUP_THREADS),
         }
         constants = {
             "kThreads": _GROUP_THREADS,
@@ -112,7 +119,10 @@ class _Layer:
             "kTileRows": self.gated.tile_rows,
             "kMostExperts": _MOST_EXPERTS,
         }
-        return Launch("portable/moe/moe_group.cu", constants, fields, blocks=self.experts, threads=_GROUP_THREADS)
+        return [
+            Launch(f"portable/moe/{name}.cu", constants, fields, blocks=self.sort_blocks, threads=_GROUP_THREADS)
+            for name in (("moe_count", "moe_group") if self.sort_blocks > 1 else ("moe_group",))
+        ]
 
     def _quantize(self, source: _Rows, target: _Rows) -> Launch:
         x = TensorInfo((source.count, source.width), (source.width, 1), source.dtype, self.call["x"].place)
@@ -160,31 +170,41 @@ class _Layer:
         )
 
     def _combine(self) -> Launch:
-        weights, out, vectors = self.call["expert_weights"], self.call["out"], self.tokens * self.hidden // _VECTOR
+        weights, out, expert_map = (self.call[name] for name in ("expert_weights", "out", "expert_map"))
+        # Where most choices are on other GPUs, a thread has few rows to read, so it takes more of each.
+        own_vectors = 4 if expert_map and expert_map.shape[0] >= 4 * self.experts else 1
+        threads_per_token = ceil_div(self.hidden, _VECTOR * own_vectors)
         fields: dict[str, params.Value] = {
             "expert_outputs": self.places["outputs"],
             "row_of_pair": self.places["row_of_pair"],
             "expert_weights": params.view(weights, 2),
             "out": params.view(out, 2),
             "width": self.hidden,
-            "vectors": vectors,
+            "threads_per_token": threads_per_token,
+            "threads": self.tokens * threads_per_token,
         }
         constants: dict[str, int | str] = {
             "T": out.dtype,
             "Weight": weights.dtype,
             "kThreads": _ROW_THREADS,
             "kTopK": self.top_k,
+            "kVectors": own_vectors,
             "kDense": out.has_aligned_rows(_VECTOR),
         }
-        blocks = ceil_div(vectors, _ROW_THREADS)
+        blocks = ceil_div(self.tokens * threads_per_token, _ROW_THREADS)
         return Launch("portable/moe/moe_combine.cu", constants, fields, blocks=blocks, threads=_ROW_THREADS)
 
     def launches(self) -> list[Launch]:
         given = self.call["x"]
         x = _Rows(
-            params.view(given, 2), params.view(None, 2), given.dtype, *given.shape, given.has_aligned_rows(_VECTOR)
+            params.view(given, 2),
+            params.view(None, 2),
+            given.dtype,
+            self.tokens,
+            self.hidden,
+            given.has_aligned_rows(_VECTOR),
         )
-        launches = [self._group()]
+        launches = self._group()
         if self.is_fp8:
             launches.append(self._quantize(x, x := self._in_scratch("fp8_x", self.tokens, self.hidden)))
         name = "intermediate" if "intermediate" in self.sizes else "fp8_intermediate"

@@ -193,6 +193,31 @@ def test_one_graph_serves_short_and_long_steps(target):
         assert_right(MLA, step, out)
 
 
+@pytest.mark.parametrize("requests", [3, pytest.param(300, marks=pytest.mark.big)])
+def test_lengths_that_the_call_before_is_still_writing(target, requests):
+    """Our kernels overlap, and this one prefetches by the lengths that it finds. Here `sample` writes them."""
+    arguments = mla_arguments(FEW.but(lengths=[(1, 300 - 90 * (i % 3)) for i in range(requests)]))
+    static = target.put_all({**arguments, "q_indptr": None})
+    logits = torch.nn.functional.one_hot(static["kv_lens"].long(), 2000).float()
+    out = blank_outputs(target, MLA, static)
+
+    def step():
+        static["kv_lens"].fill_(1)
+        warpwave.sample(logits, 0.0, out=static["kv_lens"], seed=0)
+        run(target, MLA, static, out)
+
+    target.capture(step)()
+    assert_right(MLA, arguments, out)
+
+
+@pytest.mark.parametrize("magnitude", [2.0**-40, 2.0**40])
+@pytest.mark.parametrize("heads", [4, 40])
+def test_queries_beyond_float16_beside_an_fp8_cache(target, heads, magnitude):
+    arguments = mla_arguments(FEW.but(group=heads, kv_dtype=CACHES["e4m3"], dtype=torch.bfloat16))
+    scaled = {name: arguments[name] * magnitude for name in ("q_latent", "q_rope")}
+    check(target, MLA, {**arguments, **scaled, "scale": arguments["scale"] / magnitude})
+
+
 @pytest.mark.parametrize("share", ["all", "all_unaligned", "quarter", "100_bytes", "nothing"])
 def test_any_workspace_will_do(target, share):
     """It starts as garbage, and is used again as the first call left it."""

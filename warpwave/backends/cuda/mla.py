@@ -1,37 +1,52 @@
 """Choosing the MLA kernel on NVIDIA GPUs."""
 
 from warpwave.backends.cuda import hopper
-from warpwave.backends.mla import MlaKernel
+from warpwave.backends.mla import LATENT, ROPE, MlaKernel
 from warpwave.backends.mla_tiles import tiled_mla
+from warpwave.backends.sizes import round_up
 from warpwave.call import Call
 from warpwave.jit import params
 
-_TILE_ROWS = _TILE_KEYS = 64
-_PANEL_COLUMNS = 64
-_SHARED_BYTES = 227 * 1024
-TUNE = {"kEvict": 1}
+_TILE_KEYS, _PANEL_BYTES, _THREADS = 64, 128, 384
+_STREAM_ROWS, _WGMMA_ROWS = 16, 64
+# With more in flight, the blocks drift apart and the last ends later.
+_STREAM_TILES_BYTES = 160 * 1024
+_STREAM_WEIGHT_BYTES = _STREAM_CONTROL_BYTES = 2048
+_WGMMA_STAGES, _WGMMA_SHARED_BYTES = 3, 227 * 1024
 
 
-def _tensor_maps(call: Call) -> tuple[int, dict[str, params.Field]]:
+def _tensor_maps(call: Call, widens: bool) -> tuple[int, dict[str, params.Field]]:
     """The keys in a box of TMA, 0 if it can't copy these caches, and the maps."""
     pages, page_size, _ = call["latent_cache"].shape
     strip = next((keys for keys in (_TILE_KEYS, 32, 16, 8) if page_size % keys == 0), 0)
-    caches = {f"{name}_map": call[f"{name}_cache"] for name in ("latent", "rope")}
-    dims = {
-        name: hopper.tma_dims(
-            cache, _PANEL_COLUMNS, (page_size, cache.strides[1], strip), (1, 0, 1), (pages, cache.strides[0], 1)
-        )
-        for name, cache in caches.items()
-    }
-    if strip == 0 or "fp8_kv" in call.spec.features or not all(dims.values()) or TUNE.get("noTma"):
-        return 0, dict.fromkeys(caches, params.tensor_map(None))
-    return strip, {name: params.tensor_map(cache, dims[name]) for name, cache in caches.items()}
+    maps = {}
+    for name in ("latent", "rope"):
+        cache = call[f"{name}_cache"]
+        outer = (page_size, cache.strides[1], strip), (1, 0, 1), (pages, cache.strides[0], 1)
+        dims = hopper.tma_dims(cache, _PANEL_BYTES // cache.itemsize, *outer)
+        if widens or not strip or not dims:
+            return 0, dict.fromkeys(("latent_map", "rope_map"), params.tensor_map(None))
+        maps[f"{name}_map"] = params.tensor_map(cache, dims)
+    return strip, maps
 
 
 def choose_kernel(call: Call) -> MlaKernel:
     moved = ("q_latent", "q_rope", "latent_cache", "rope_cache", "out")
     if not (hopper.has_wgmma(call.device) and hopper.moves_in_chunks(*(call[name] for name in moved))):
         return tiled_mla("kernels_cuda/mla/mla_mma.cu", call)
-    strip, maps = _tensor_maps(call)
-    source = "kernels_cuda/mla/mla_wgmma.cu"
-    return MlaKernel(source, _TILE_ROWS, 384, _SHARED_BYTES, constants={"kStripKeys": strip, **TUNE}, tensor_maps=maps)
+    cache, (tokens, heads, _) = call["latent_cache"], call["q_latent"].shape
+    is_fp8 = cache.itemsize == 1
+    # The two kernels differ in their bits, so an invariant call's choice can't depend on the batch.
+    queries = 1 if call["batch_invariant"] else max(tokens // max(call["kv_lens"].shape[0], 1), 1)
+    # The wgmma kernel is slow to widen FP8, so there it pays to read the cache twice.
+    streams = queries * heads <= _STREAM_ROWS * (2 if is_fp8 else 1)
+    widens = is_fp8 and not streams
+    strip, maps = _tensor_maps(call, widens)
+    if streams:
+        tile_bytes = _TILE_KEYS * round_up((LATENT + ROPE) * cache.itemsize, _PANEL_BYTES)
+        name, rows, stages = "mla_stream", _STREAM_ROWS, _STREAM_TILES_BYTES // tile_bytes
+        shared_bytes = stages * (tile_bytes + _STREAM_WEIGHT_BYTES) + _STREAM_CONTROL_BYTES
+    else:
+        name, rows, stages, shared_bytes = "mla_wgmma", _WGMMA_ROWS, _WGMMA_STAGES, _WGMMA_SHARED_BYTES
+    constants = {"Held": "float16" if widens else cache.dtype, "kStages": stages, "kStripKeys": strip}
+    return MlaKernel(f"kernels_cuda/mla/{name}.cu", rows, _THREADS, shared_bytes, constants=constants, tensor_maps=maps)

@@ -9,7 +9,6 @@ from warpwave.jit import params
 _WEIGHT_ROWS, _PANEL_BYTES = 256, 128
 _STAGES = 4
 _CONTROL_BYTES = 16 * 1024
-TUNE = {"kEvict": 1, "kBurst": 1, "kFence": 1}
 
 
 def _weight_dims(call: Call, is_gated: bool) -> list[tuple[int, int, int]]:
@@ -37,6 +36,6 @@ def choose_kernel(call: Call, is_gated: bool) -> ExpertKernel:
         _STAGES * (_WEIGHT_ROWS + tile_rows) * _PANEL_BYTES + _CONTROL_BYTES,
         resident_blocks=call.device.multiprocessors,
         quantizes=True,
-        constants={"kStages": _STAGES, **TUNE},
+        constants={"kStages": _STAGES},
         tensor_maps={"weight_map": params.tensor_map(weights, _weight_dims(call, is_gated))},
     )

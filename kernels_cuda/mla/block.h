@@ -1,0 +1,101 @@
+// What the two Hopper MLA kernels share: how a block starts, and how it goes through its items.
+//
+// One warpgroup scores a tile and makes its weights. Two multiply those by the latents, and refill the stage.
+//
+// Constants: those of cache_tiles.h.
+#pragma once
+
+#include "kernels_cuda/mla/cache_tiles.h"
+#include "kernels_cuda/primitives/online_softmax.h"
+#include "portable/mla/schedule.h"
+
+constexpr int kBlockThreads = 3 * kGroupThreads;
+enum NamedBarrier { kListBarrier = 1, kScoreBarrier, kOutputBarrier, kWeightsBarrier };
+
+struct Control {
+  Item items[kListedItems];
+  uint64 barriers[kStages][2];
+  int item_count;
+};
+
+/// Hides the scores of the keys from `key` that a lane's two rows don't see.
+template <int kTiles>
+WARPWAVE_DEVICE void hide(const Params& p, const Item& item, float (&scores)[kTiles][4], int upper_row, int key) {
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    const int seen = item.end_of_visible(p, upper_row + 8 * half) - key - lane_index() % 4 * 2;
+#pragma unroll
+    for (int i = 0; i < 4 * kTiles; ++i) {
+      if (i % 4 / 2 == half && key_offset(i) >= seen) scores[i / 4][i % 4] = -infinity();
+    }
+  }
+}
+
+/// Two lanes share the lines of a row.
+template <typename Element>
+WARPWAVE_DEVICE void prefetch_row(const Element* latent, const Element* rope) {
+  constexpr int kLine = 128 / sizeof(Element);
+#pragma unroll
+  for (int column = 0; column < kLatent; column += 2 * kLine) prefetch_line(latent + column + threadIdx.x % 2 * kLine);
+  if (threadIdx.x % 2 == 0) prefetch_line(rope);
+}
+
+/// Memory would idle for some 5 µs, while the prior kernel ends and the items are listed. So this asks the L2 cache for
+/// what the block would start on if all requests were alike; if they are not, another block needs it later. The prior
+/// kernel may yet change the indices read here, which can only waste the prefetch.
+WARPWAVE_DEVICE void prefetch_likely_start(const Params& p) {
+  const auto guess = [](const Indices& indices, int64 offset) {
+    return peek(static_cast<const uint32*>(indices.data) + (offset << indices.is_wide));
+  };
+  const uint32 slice = blockIdx.x / p.teammates, teammate = blockIdx.x % p.teammates, requests = larger(p.requests, 1);
+  const uint32 parts = p.part_rows ? larger(p.slices / requests, 1u) : 1, row = threadIdx.x / 2;
+  const uint32 request = slice / parts * ceil_div<uint32>(requests, p.slices);
+  if (request >= p.requests) return;
+  const uint32 kv_len = guess(p.kv_lens, request * p.kv_lens.stride);
+  const uint32 first_page = p.page_indptr.data ? guess(p.page_indptr, request * p.page_indptr.stride) : 0;
+  const uint32 q_start = p.q_indptr.data ? guess(p.q_indptr, request * p.q_indptr.stride) : request;
+  const uint32 q_row = teammate * kTileRows + row, token = q_start + q_row / kHeads;
+  if (row < kTileRows && token < p.tokens)
+    prefetch_row(p.q_latent.at(token, q_row % kHeads), p.q_rope.at(token, q_row % kHeads));
+  if (teammate > 0) return;
+
+  // More than a tile gains nothing: the L2 cache delivers little faster than memory.
+  const uint32 key = slice % parts * ceil_div(kv_len, parts * kKeys) * kKeys + row,
+               column = first_page + key / kPageSize;
+  if (key >= kv_len || column >= p.table_width) return;
+  const uint32 page = guess(p.page_table, request * p.page_table.row_stride + column * p.page_table.stride);
+  if (page < p.pages) prefetch_row(p.latent.at(page, key % kPageSize), p.rope.at(page, key % kPageSize));
+}
+
+/// The pipeline drains between two lists, which only a block with many short requests has.
+template <bool kLists, typename Role>
+WARPWAVE_DEVICE void work(const Params& p, Control& control, Role role) {
+  wait_for_prior_kernel();
+  for (int done = 0;; done += kListedItems) {
+    if (kLists && warp_index() == kScoreWarps) control.item_count = list_items(p, done, control.items);
+    named_barrier_wait(kListBarrier, kBlockThreads);
+    const int left = __shfl_sync(~0u, control.item_count - done, 0);
+    if (left > 0) role.run(p, control.items, smaller(left, kListedItems));
+    if (left <= kListedItems) break;
+    named_barrier_wait(kListBarrier, kBlockThreads);
+  }
+}
+
+/// The body of a kernel. Each role is made from its warp's number, and has `run(p, items, count)` and `kRegisters`.
+template <typename Scorer, typename Accumulator>
+WARPWAVE_DEVICE void run_block(const Params& p, Control& control, CacheRing ring) {
+  if (threadIdx.x == 32) {
+    if (kTma) prefetch_tensor_map(p.latent_map), prefetch_tensor_map(p.rope_map);
+    ring.init(kTma ? kOutputWarps : 32 * kOutputWarps, kGroupThreads);
+    fence_async_proxy();
+  }
+  const int warp = warp_index();
+  if (warp < kScoreWarps) {
+    claim_registers<Scorer::kRegisters>();
+    prefetch_likely_start(p);
+    work<false>(p, control, Scorer(warp));
+  } else {
+    release_registers<Accumulator::kRegisters>();
+    work<true>(p, control, Accumulator(warp - kScoreWarps));
+  }
+}
