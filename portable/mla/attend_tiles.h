@@ -138,9 +138,11 @@ class WaveAttention {
     // Until a row has seen a key, -inf less -inf would be NaN.
     const float shift = top == -infinity() ? 0.0f : top, rescale = fast_exp2(top_[i] - shift);
     top_[i] = top;
-    sum_[i] *= rescale;
 #pragma unroll
-    for (int j = 0; j < 8; ++j) sum_[i] += scores[j / 4][i][j % 4] = fast_exp2(scores[j / 4][i][j % 4] - shift);
+    for (int j = 0; j < 8; ++j) scores[j / 4][i][j % 4] = fast_exp2(scores[j / 4][i][j % 4] - shift);
+    // In pairs: small weights that were added to the sum one by one would each be rounded the same way.
+    const auto total = [](const float (&four)[4]) { return (four[0] + four[1]) + (four[2] + four[3]); };
+    sum_[i] = multiply_add(sum_[i], rescale, total(scores[0][i]) + total(scores[1][i]));
 #pragma unroll
     for (int n = 0; n < kPanels * kPanelUnits * 4; ++n)
       outputs_[n / 4 / kPanelUnits][n / 4 % kPanelUnits][i][n % 4] *= rescale;
