@@ -60,8 +60,8 @@ WARPWAVE_DEVICE void prefetch_likely_start(const Params& p) {
   if (teammate > 0) return;
 
   // More than a tile gains nothing: the L2 cache delivers little faster than memory.
-  const uint32 key = slice % parts * ceil_div(kv_len, parts * kKeys) * kKeys + row,
-               column = first_page + key / kPageSize;
+  const uint32 key = slice % parts * ceil_div(kv_len, parts * kKeys) * kKeys + row;
+  const uint32 column = first_page + key / kPageSize;
   if (key >= kv_len || column >= p.table_width) return;
   const uint32 page = guess(p.page_table, request * p.page_table.row_stride + column * p.page_table.stride);
   if (page < p.pages) prefetch_row(p.latent.at(page, key % kPageSize), p.rope.at(page, key % kPageSize));

@@ -164,6 +164,6 @@ class Copier {
   int key_;  // With `entry_`, of the tile after the next.
   PageEntry entry_;
   int page_, in_page_;  // Of the next tile. `in_page_` is -1 if there is none.
-  int must_widen_ = false;
+  int must_widen_ = 0;
   const int warp_;
 };

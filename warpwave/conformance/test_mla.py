@@ -105,6 +105,18 @@ def test_batches_that_fill_the_device(target, kind, heads, cache):
     check(target, MLA, mla_arguments(FEW.but(lengths=lengths, group=heads, kv_dtype=CACHES[cache])))
 
 
+@pytest.mark.big
+@pytest.mark.parametrize("cache", ["16_bits", "e4m3"])
+@pytest.mark.parametrize("heads", [4, 40])
+@pytest.mark.parametrize("idle", [0, 1], ids=["alike", "one_idle"])
+def test_more_requests_than_a_block_lists_at_once(target, idle, heads, cache):
+    if not target.is_gpu:
+        pytest.skip("too many requests for a CPU")
+    lengths = [(0, 0)] * idle + [(1, 1 + i % 13) for i in range(1800)]
+    batch = FEW.but(lengths=lengths, group=heads, page_size=8, kv_dtype=CACHES[cache])
+    check(target, MLA, mla_arguments(batch))
+
+
 def test_scores_far_below_zero(target):
     arguments = mla_arguments(FEW.but(lengths=((1, 70),)))
     for name, value in {"q_latent": 8, "q_rope": 8, "latent_cache": -8, "rope_cache": -8}.items():
