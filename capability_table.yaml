@@ -80,7 +80,7 @@ runs:
         softmax: {sources: 486161b4a1, passed: 1, dtypes: [bfloat16], kernels: [rewrite, survey]}
         verify_draft: {sources: ffb98980ca, passed: 1, dtypes: [bfloat16], kernels: [verify]}
 
-  - skus: [H100, H200]
+  - skus: [H100]
     level: compiled
     date: 2026-12-25
     compiler: nvrtc 13.0.88
@@ -124,6 +124,53 @@ runs:
         silu_and_mul_fp8: {sources: 1487df1702, passed: 1, dtypes: [bfloat16], kernels: [quantize]}
         softmax: {sources: 486161b4a1, passed: 1, dtypes: [bfloat16], kernels: [rewrite, survey]}
         verify_draft: {sources: ffb98980ca, passed: 1, dtypes: [bfloat16], kernels: [verify]}
+
+  - skus: [H200]
+    level: measured
+    date: 2026-12-25
+    compiler: nvrtc 13.0.88
+    torch: 2.11.0+cu130
+    board: NVIDIA H200
+    driver: 580.178.04
+    rows:
+      cuda:
+        lora: {sources: 0c77ed8dd0, passed: 91, worst_error: 0.47, of_ceiling: {lora-prefill: 0.73}, dtypes: [bfloat16, float16], features: [batch_invariant], kernels: [lora_expand_mma, lora_expand_vectors, lora_group, lora_shrink_mma, lora_shrink_vectors]}
+        lora_expand: {sources: 3e3eaeb368, passed: 57, worst_error: 0.35, dtypes: [bfloat16], features: [batch_invariant], kernels: [lora_expand_mma, lora_expand_vectors, lora_group]}
+        lora_shrink: {sources: a88a4ed985, passed: 55, worst_error: 0.25, dtypes: [bfloat16], features: [batch_invariant], kernels: [lora_group, lora_shrink_mma, lora_shrink_vectors]}
+        mla_attention: {sources: 4f775c80f8, passed: 110, worst_error: 0.29, of_ceiling: {mla-16-heads: 0.90}, dtypes: [bfloat16, float16], head_sizes: [512/64], features: [batch_invariant, fp8_kv, lse, page_indptr], kernels: [mla_merge, mla_mma, mla_stream, mla_wgmma]}
+        moe: {sources: 3d7dd36bb1, passed: 103, worst_error: 0.83, of_ceiling: {moe-qwen3-16: 0.91}, dtypes: [bfloat16, float16], features: [expert_map, fp8_weights], kernels: [experts_mma, experts_wgmma, moe_combine, moe_count, moe_group, quantize]}
+        paged_attention: {sources: 958e84aa3a, passed: 267, worst_error: 0.37, of_ceiling: {decode-8b: 1.01, prefill-8k: 0.85, mixed: 0.76}, dtypes: [bfloat16, float16], head_sizes: [8, 16, 32, 40, 64, 72, 80, 96, 128, 136, 224, 256, 64/40, 192/128], features: [alibi_slopes, batch_invariant, fp8_kv, lse, mask, page_indptr, sinks, soft_cap, window], kernels: [merge_parts, plan, reset, stream, tile_mma, tile_wgmma]}
+        plan_attention: {sources: e32602986c, passed: 22, dtypes: [int32, int64], features: [batch_invariant, page_indptr, window], kernels: [plan]}
+        ragged_attention: {sources: 48e197c061, passed: 37, worst_error: 0.30, dtypes: [bfloat16, float16], head_sizes: [64, 128, 192/128], features: [alibi_slopes, fp8_kv, lse, mask, sinks, soft_cap, window], kernels: [merge_parts, plan, stream, tile_mma, tile_wgmma]}
+      portable:
+        add_rmsnorm: {sources: 88e0c71343, passed: 50, worst_error: 0.25, of_ceiling: {add_rmsnorm-8192: 0.94}, dtypes: [bfloat16, float16, float32], kernels: [norm]}
+        add_rmsnorm_fp8: {sources: 88e0c71343, passed: 52, of_ceiling: {add_rmsnorm_fp8-8192: 0.93}, dtypes: [bfloat16, float16, float32], kernels: [norm]}
+        append_kv: {sources: c48fda67d2, passed: 66, worst_error: 0.24, of_ceiling: {append_kv-8192: 0.87}, dtypes: [bfloat16, float16, float32], features: [fp8_kv], kernels: [heads]}
+        append_mla: {sources: c48fda67d2, passed: 26, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [fp8_kv], kernels: [heads]}
+        gelu_and_mul: {sources: 936f471a4b, passed: 36, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [gate]}
+        gelu_tanh_and_mul: {sources: 936f471a4b, passed: 36, worst_error: 0.23, dtypes: [bfloat16, float16, float32], kernels: [gate]}
+        gemma_add_rmsnorm: {sources: 88e0c71343, passed: 41, worst_error: 0.23, dtypes: [bfloat16, float16, float32], kernels: [norm]}
+        gemma_rmsnorm: {sources: 88e0c71343, passed: 41, worst_error: 0.25, dtypes: [bfloat16, float16, float32], kernels: [norm]}
+        layernorm: {sources: 88e0c71343, passed: 47, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [bias], kernels: [norm]}
+        lora: {sources: 166ac2576a, passed: 88, worst_error: 0.25, of_ceiling: {lora-prefill: 0.01}, dtypes: [bfloat16, float16, float32], features: [batch_invariant], kernels: [lora_expand_vectors, lora_shrink_vectors]}
+        lora_expand: {sources: 56c81ba2a9, passed: 58, worst_error: 0.28, dtypes: [bfloat16, float32], features: [batch_invariant], kernels: [lora_expand_vectors]}
+        lora_shrink: {sources: 055f9c1991, passed: 56, worst_error: 0.25, dtypes: [bfloat16, float32], features: [batch_invariant], kernels: [lora_shrink_vectors]}
+        mask_top_k: {sources: 419d4a0025, passed: 40, dtypes: [bfloat16, float16, float32], features: [top_k], kernels: [bracket, histogram, rewrite, settle, sift, survey]}
+        merge_states: {sources: 02d1def01c, passed: 32, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [merge]}
+        quantize_fp8: {sources: be57095618, passed: 70, of_ceiling: {quantize_fp8-8192: 0.94}, dtypes: [bfloat16, float16, float32], kernels: [quantize, reset_scale]}
+        renormalize: {sources: 419d4a0025, passed: 65, worst_error: 0.33, dtypes: [bfloat16, float16, float32], features: [joint, top_k, top_p], kernels: [bracket, histogram, rewrite, settle, sift, survey]}
+        rmsnorm: {sources: 88e0c71343, passed: 46, worst_error: 0.22, of_ceiling: {rmsnorm-8192: 0.93}, dtypes: [bfloat16, float16, float32], kernels: [norm]}
+        rmsnorm_fp8: {sources: 88e0c71343, passed: 48, of_ceiling: {rmsnorm_fp8-8192: 0.75}, dtypes: [bfloat16, float16, float32], kernels: [norm]}
+        rope: {sources: c48fda67d2, passed: 57, worst_error: 0.25, of_ceiling: {rope-8192: 0.89}, dtypes: [bfloat16, float16, float32], kernels: [heads]}
+        rope_append_kv: {sources: c48fda67d2, passed: 90, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [fp8_kv, qk_norm], kernels: [heads]}
+        route_experts: {sources: bbbf2c25f6, passed: 61, worst_error: 0.23, of_ceiling: {route-deepseek-4096: 0.12}, dtypes: [bfloat16, float16, float32], features: [bias, groups], kernels: [route]}
+        sample: {sources: d88e4d267b, passed: 110, worst_error: 0.18, of_ceiling: {sample-greedy-256: 0.69}, dtypes: [bfloat16, float16, float32], features: [joint, logprob_out, min_p, top_k, top_p, valid_out], kernels: [bracket, histogram, sample, settle, sift, survey]}
+        sample_from_probs: {sources: d88e4d267b, passed: 53, dtypes: [bfloat16, float16, float32], features: [joint, min_p, top_k, top_p, valid_out], kernels: [bracket, histogram, sample, settle, sift, survey]}
+        scale: {sources: 7a40af8e82, passed: 39, worst_error: 0.23, dtypes: [bfloat16, float16, float32], kernels: [scale]}
+        silu_and_mul: {sources: 936f471a4b, passed: 40, worst_error: 0.25, of_ceiling: {silu_and_mul-8192: 1.02}, dtypes: [bfloat16, float16, float32], kernels: [gate]}
+        silu_and_mul_fp8: {sources: 4d08292265, passed: 51, of_ceiling: {silu_and_mul_fp8-8192: 0.91}, dtypes: [bfloat16, float16, float32], kernels: [quantize]}
+        softmax: {sources: 486161b4a1, passed: 28, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [rewrite, survey]}
+        verify_draft: {sources: ffb98980ca, passed: 44, dtypes: [bfloat16, float16, float32], kernels: [verify]}
 
   - skus: [B200]
     level: compiled
