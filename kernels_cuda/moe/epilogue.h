@@ -46,7 +46,8 @@ WARPWAVE_DEVICE Chunk transpose_piece(const Sums& sums, int piece, EpilogueSpace
   return bit_cast<Chunk>(Words<T, 8>{{words[0], words[1], words[2], words[3]}});
 }
 
-template <typename Written = Out>
+/// The item has at most `kUsed` pieces.
+template <int kUsed, typename Written = Out>
 WARPWAVE_DEVICE void write_item(const Params& p, const Item& item, const Sums& sums, EpilogueSpace& space, int warp) {
   const int lane_row = lane_index() / kChunks,
             column = item.first_column + (warp * kChunks + lane_index() % kChunks) * 8;
@@ -56,23 +57,23 @@ WARPWAVE_DEVICE void write_item(const Params& p, const Item& item, const Sums& s
   __syncwarp();
   if constexpr (sizeof(Written) == 2) {
 #pragma unroll
-    for (int piece = 0; piece < kPieces; ++piece) {
+    for (int piece = 0; piece < kUsed; ++piece) {
       if (piece * kPieceRows >= item.rows) break;
       store(piece * kPieceRows + lane_row, transpose_piece(sums, piece, space, warp));
     }
   } else {
     // An item's columns are one group of the next product's FP8 inputs, so all the warps share each row's scale.
     static_assert(sizeof(Written) == 2 || kTileColumns == kScaleBlock);
-    Chunk chunks[kPieces];
+    Chunk chunks[kUsed];
     named_barrier_wait(1, 32 * kComputeWarps);
 #pragma unroll
-    for (int piece = 0; piece < kPieces; ++piece) {
+    for (int piece = 0; piece < kUsed; ++piece) {
       chunks[piece] = transpose_piece(sums, piece, space, warp);
       space.largest[piece * kPieceRows + lane_row][warp] = team_largest<kChunks>(largest_magnitude(chunks[piece]));
     }
     named_barrier_wait(1, 32 * kComputeWarps);
 #pragma unroll
-    for (int piece = 0; piece < kPieces; ++piece) {
+    for (int piece = 0; piece < kUsed; ++piece) {
       if (piece * kPieceRows >= item.rows) break;
       const int row = piece * kPieceRows + lane_row;
       const auto of_warps = *reinterpret_cast<const Vector<float, kComputeWarps>*>(space.largest[row]);

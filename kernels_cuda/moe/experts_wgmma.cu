@@ -38,10 +38,13 @@ static_assert(sizeof(Shared) <= kStages * Stage::kBytes + 16 * 1024);
 WARPWAVE_DEVICE Shared& shared() { return *reinterpret_cast<Shared*>(dynamic_shared); }
 WARPWAVE_DEVICE Ring<Stage, kStages> new_ring() { return {shared().stages, shared().barriers}; }
 
+/// Every block that works gets the same number of items, or one less. Where memory is the bound, half the blocks still
+/// fill it, and a last round of a few would not.
 template <typename Function>
 WARPWAVE_DEVICE void for_own_items(const Params& p, Function take) {
-  const int items = __shfl_sync(~0u, item_count(p), 0);
-  for (int index = blockIdx.x; index < items; index += gridDim.x) take(index);
+  const uint32 items = __shfl_sync(~0u, item_count(p), 0);
+  const uint32 blocks = ceil_div(items, larger(ceil_div(items, gridDim.x), 1u));
+  for (uint32 index = blockIdx.x < blocks ? blockIdx.x : items; index < items; index += blocks) take(index);
 }
 
 WARPWAVE_DEVICE void copy_item(const Params& p, const Item& item, Ring<Stage, kStages>& ring) {
@@ -101,7 +104,9 @@ class Products {
     const int rows = __shfl_sync(~0u, item.rows, 0);
     Sums sums = {};
     multiply_at_width(sums, rows, ceil_div(p.depth, kStepDepth));
-    write_item(p, item, sums, shared().epilogue, warp_);
+    // Quantising goes through all its pieces, used or not, which a decode step would notice.
+    if (sizeof(Out) == 1 && rows <= kPieceRows) return write_item<1>(p, item, sums, shared().epilogue, warp_);
+    write_item<kPieces>(p, item, sums, shared().epilogue, warp_);
   }
 
  private:
