@@ -142,4 +142,6 @@ def test_without_aiter_the_check_fails_and_says_so(tree, monkeypatch):
 
 def test_without_rocm_the_back_end_declines(tree, monkeypatch, tmp_path):
     monkeypatch.setenv("ROCM_PATH", str(tmp_path))
+    # Libraries that other tests have built would serve with no ROCm.
+    monkeypatch.setenv("WARPWAVE_CACHE_DIR", str(tmp_path / "cache"))
     assert reason(DECODE) == f"needs ROCm's clang and HIP's headers, which are not in {tmp_path}; set ROCM_PATH"
