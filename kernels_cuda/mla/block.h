@@ -41,9 +41,9 @@ WARPWAVE_DEVICE void prefetch_row(const Element* latent, const Element* rope) {
 }
 
 /// Memory would idle for some 5 µs, while the prior kernel ends and the items are listed. So this asks the L2 cache for
-/// what the block would start on if all requests were alike; if they are not, another block needs it later. The prior
+/// some of what the block would read if all requests were alike; if they are not, another block needs it. The prior
 /// kernel may yet change the indices read here, which can only waste the prefetch.
-WARPWAVE_DEVICE void prefetch_likely_start(const Params& p) {
+WARPWAVE_DEVICE void prefetch_likely_share(const Params& p) {
   const auto guess = [](const Indices& indices, int64 offset) {
     return peek(static_cast<const uint32*>(indices.data) + (offset << indices.is_wide));
   };
@@ -57,14 +57,27 @@ WARPWAVE_DEVICE void prefetch_likely_start(const Params& p) {
   const uint32 q_row = teammate * kTileRows + row, token = q_start + q_row / kHeads;
   if (row < kTileRows && token < p.tokens)
     prefetch_row(p.q_latent.at(token, q_row % kHeads), p.q_rope.at(token, q_row % kHeads));
-  if (teammate > 0) return;
+  // A team is bound by its products, not by memory.
+  if (p.teammates > 1) return;
 
-  // More than a tile gains nothing: the L2 cache delivers little faster than memory.
-  const uint32 key = slice % parts * ceil_div(kv_len, parts * kKeys) * kKeys + row;
-  const uint32 column = first_page + key / kPageSize;
-  if (key >= kv_len || column >= p.table_width) return;
-  const uint32 page = guess(p.page_table, request * p.page_table.row_stride + column * p.page_table.stride);
-  if (page < p.pages) prefetch_row(p.latent.at(page, key % kPageSize), p.rope.at(page, key % kPageSize));
+  // The keys are spread out. The L2 cache delivers little faster than memory, which would idle through a run of hits.
+  constexpr int kRows = kGroupThreads / 2, kLaneKeys = 2;
+  const uint32 part_keys = ceil_div(kv_len, parts * kSpanKeys) * kSpanKeys;
+  const uint32 step = larger(part_keys / (kLaneKeys * kRows), 1u);
+  uint32 keys[kLaneKeys], pages[kLaneKeys];
+#pragma unroll
+  for (int i = 0; i < kLaneKeys; ++i) {
+    const uint32 within = (i * kRows + row) * step;
+    keys[i] = slice % parts * part_keys + within;
+    const uint32 column = first_page + keys[i] / kPageSize;
+    const bool exists = within < part_keys && keys[i] < kv_len && column < p.table_width;
+    pages[i] = exists ? guess(p.page_table, request * p.page_table.row_stride + column * p.page_table.stride) : ~0u;
+  }
+#pragma unroll
+  for (int i = 0; i < kLaneKeys; ++i) {
+    const uint32 in_page = keys[i] % kPageSize;
+    if (pages[i] < p.pages) prefetch_row(p.latent.at(pages[i], in_page), p.rope.at(pages[i], in_page));
+  }
 }
 
 /// The pipeline drains between two lists, which only a block with many short requests has.
@@ -92,7 +105,7 @@ WARPWAVE_DEVICE void run_block(const Params& p, Control& control, CacheRing ring
   const int warp = warp_index();
   if (warp < kScoreWarps) {
     claim_registers<Scorer::kRegisters>();
-    prefetch_likely_start(p);
+    prefetch_likely_share(p);
     work<false>(p, control, Scorer(warp));
   } else {
     release_registers<Accumulator::kRegisters>();

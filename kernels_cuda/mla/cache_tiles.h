@@ -1,8 +1,8 @@
 // Filling the stages of the Hopper MLA kernels. The eight warps that hold the output do it between their products, as
 // there are no registers left for a warpgroup that only copies.
 //
-// Constants: those of portable/mla/problem.h; kStages; kStripKeys, the keys in a box of TMA, or 0 to copy by cp.async;
-// Held, the type of a stage: Stored, or float16 to have FP8 widened there.
+// Constants: those of portable/mla/problem.h; kStages; kKeys, of a tile; kStripKeys, the keys in a box of TMA, or 0 to
+// copy by cp.async; Held, the type of a stage: Stored, or float16 to have FP8 widened there.
 #pragma once
 
 #include "kernels_cuda/primitives/fp8_operands.h"
@@ -10,7 +10,7 @@
 #include "kernels_cuda/primitives/ring.h"
 #include "portable/mla/problem.h"
 
-constexpr int kKeys = kSpanKeys, kGroupThreads = 128, kScoreWarps = 4, kOutputWarps = 8;
+constexpr int kGroupThreads = 128, kScoreWarps = 4, kOutputWarps = 8;
 constexpr int kPanelColumns = 128 / sizeof(Held), kLatentPanels = kLatent / kPanelColumns;
 constexpr bool kTma = kStripKeys > 0, kWidens = sizeof(Held) > sizeof(Stored);
 
@@ -69,6 +69,7 @@ class Copier {
   }
 
  private:
+  static constexpr int kWarpKeys = kKeys / kOutputWarps;
   // Eight lanes copy 128 bytes of a row at a time.
   static constexpr int kChunk = 16 / sizeof(Stored), kCopies = kLatent / (8 * kChunk);
   static constexpr int kCopyStep = 8 * kChunk / kPanelColumns * CacheTile::kPanelBytes;
@@ -77,12 +78,13 @@ class Copier {
   template <typename Visit>
   WARPWAVE_DEVICE void for_each_run(Visit visit) const {
     constexpr int kRopeLanes = kRope / kChunk;
+    static_assert(kWarpKeys * kRopeLanes % 32 == 0);
 #pragma unroll
-    for (int first = 0; first < 8; first += 4) {
+    for (int first = 0; first < kWarpKeys; first += 4) {
       const int lane = unhoisted_lane();
-      visit(false, warp_ * 8 + first + lane / 8, lane % 8 * kChunk);
+      visit(false, warp_ * kWarpKeys + first + lane / 8, lane % 8 * kChunk);
       if (first % (32 / kRopeLanes) == 0)
-        visit(true, warp_ * 8 + first + lane / kRopeLanes, kLatent + lane % kRopeLanes * kChunk);
+        visit(true, warp_ * kWarpKeys + first + lane / kRopeLanes, kLatent + lane % kRopeLanes * kChunk);
     }
   }
 
@@ -91,9 +93,9 @@ class Copier {
            column / kPanelColumns * CacheTile::kPanelBytes;
   }
 
-  /// The key of a tile whose page this lane looks up: the first of a strip, or one of the warp's eight.
+  /// The key of a tile whose page this lane looks up: the first of a strip, or one of the warp's own.
   WARPWAVE_DEVICE int lane_key() const {
-    return kTma ? unhoisted_lane() * kStripKeys % kKeys : warp_ * 8 + unhoisted_lane() % 8;
+    return kTma ? unhoisted_lane() * kStripKeys % kKeys : warp_ * kWarpKeys + unhoisted_lane() % kWarpKeys;
   }
 
   /// The page table is read a tile early, so that nothing waits for it.
@@ -129,7 +131,7 @@ class Copier {
   }
 
   WARPWAVE_DEVICE void start_run(const Params& p, CacheTile tile, bool is_rope, int row, int column) const {
-    const int page = __shfl_sync(~0u, page_, row % 8), in_page = __shfl_sync(~0u, in_page_, row % 8);
+    const int page = __shfl_sync(~0u, page_, row % kWarpKeys), in_page = __shfl_sync(~0u, in_page_, row % kWarpKeys);
     const uint32 to = first_chunk(tile, row, column);
     const Stored* from = (is_rope ? p.rope : p.latent).at(larger(page, 0), in_page) + column % kLatent;
 #pragma unroll

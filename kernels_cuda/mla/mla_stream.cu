@@ -1,8 +1,8 @@
 // MLA for tiles of 16 rows on Hopper, which memory bounds.
 //
-// It runs on mma.sync, as wgmma would spend most of its time on padding. Each scoring warp has all the queries and 16
-// keys of a tile; each of the other warps has 64 columns of the output. FP8 is widened in registers. A quarter of the
-// registers are left free, so that the merge can wait beside this kernel.
+// It runs on mma.sync, as wgmma would spend most of its time on padding. Each scoring warp has all the queries and a
+// quarter of the keys of a tile; each of the other warps has 64 columns of the output. FP8 is widened in registers. A
+// quarter of the registers are left free, so that the merge can wait beside this kernel.
 //
 // Constants: those of block.h.
 #define WARPWAVE_TAKES_TENSOR_MAPS
@@ -35,6 +35,7 @@ class Scorer {
   }
 
  private:
+  static constexpr int kWarpTiles = kKeys / kScoreWarps / 8;
   // The order of a sum's terms is free, so a lane takes whole chunks of a key, and the same columns of the queries.
   static constexpr int kChunkColumns = 16 / sizeof(Stored), kChunkSteps = kChunkColumns / 4;
   static constexpr int kLatentChunks = kLatent / kChunkColumns / 4, kLaneChunks = (kLatent + kRope) / kChunkColumns / 4;
@@ -57,18 +58,15 @@ class Scorer {
     const int seen_by_all = item.end_of_visible(p, 0);
     for (int key = item.first_key;; key += kKeys) {
       ring_.wait_until_full();
-      float scores[2][4], tops[2];
+      float scores[kWarpTiles][4], tops[2];
       multiply(scores);
 #pragma unroll
-      for (int i = 0; i < 8 && !kSameType<T, Operand>; ++i) scores[i / 4][i % 4] *= row_factors[i % 4 / 2];
-      if (key + kKeys > seen_by_all) hide(p, item, scores, upper_row(), key + 16 * warp_);
+      for (int i = 0; i < 4 * kWarpTiles && !kSameType<T, Operand>; ++i) scores[i / 4][i % 4] *= row_factors[i % 4 / 2];
+      if (key + kKeys > seen_by_all) hide(p, item, scores, upper_row(), key + 8 * kWarpTiles * warp_);
       softmax.find_tops(scores, tops);
       across_warps(tops, [](float a, float b) { return fmaxf(a, b); });
       softmax.weigh(scores, tops);
-      store_matrices<false>(
-          weights_of(ring_).chunk(lane_ % 16, 2 * warp_ + lane_ / 16, 0),
-          {pack_pair<Operand>(scores[0][0], scores[0][1]), pack_pair<Operand>(scores[0][2], scores[0][3]),
-           pack_pair<Operand>(scores[1][0], scores[1][1]), pack_pair<Operand>(scores[1][2], scores[1][3])});
+      write_weights(scores);
       const bool is_last = is_last_tile(item, key), speaks = warp_ == 0 && lane_ % 4 == 0;
 #pragma unroll
       for (int half = 0; half < 2 && speaks; ++half)
@@ -111,15 +109,15 @@ class Scorer {
     }
   }
 
-  WARPWAVE_DEVICE void multiply(float (&scores)[2][4]) const {
+  WARPWAVE_DEVICE void multiply(float (&scores)[kWarpTiles][4]) const {
     // Two sums for each score, so that the products don't wait for each other.
-    float sums[2][2][4] = {};
+    float sums[2][kWarpTiles][4] = {};
 #pragma unroll
     for (int n = 0; n < kLaneChunks; ++n) {
 #pragma unroll
-      for (int tile = 0; tile < 2; ++tile) {
+      for (int tile = 0; tile < kWarpTiles; ++tile) {
         uint32 words[4];
-        load_chunk(words, ring_.tile().chunk(16 * warp_ + upper_row(), chunk_in_panel(n), 0) +
+        load_chunk(words, ring_.tile().chunk(8 * kWarpTiles * warp_ + upper_row(), chunk_in_panel(n), 0) +
                               n / 2 * CacheTile::kPanelBytes + tile * 8 * 128);
 #pragma unroll
         for (int step = 0; step < kChunkSteps; ++step) {
@@ -134,7 +132,15 @@ class Scorer {
       }
     }
 #pragma unroll
-    for (int i = 0; i < 8; ++i) scores[i / 4][i % 4] = sums[0][i / 4][i % 4] + sums[1][i / 4][i % 4];
+    for (int i = 0; i < 4 * kWarpTiles; ++i) scores[i / 4][i % 4] = sums[0][i / 4][i % 4] + sums[1][i / 4][i % 4];
+  }
+
+  WARPWAVE_DEVICE void write_weights(const float (&weights)[kWarpTiles][4]) const {
+#pragma unroll
+    for (int i = 0; i < 2 * kWarpTiles; ++i) {
+      const uint32 chunk = weights_of(ring_).chunk(upper_row() + i % 2 * 8, kWarpTiles * warp_, i / 2);
+      store_word(chunk + lane_ % 4 * 4, pack_pair<Operand>(weights[i / 2][i % 2 * 2], weights[i / 2][i % 2 * 2 + 1]));
+    }
   }
 
   /// Combines the values that the scoring warps have for a lane's two rows.

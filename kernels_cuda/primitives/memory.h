@@ -82,6 +82,10 @@ WARPWAVE_DEVICE void store_chunk(uint32 to, const uint32 (&words)[4]) {
                : "memory");
 }
 
+WARPWAVE_DEVICE void store_word(uint32 to, uint32 word) {
+  asm volatile("st.shared.b32 [%0], %1;" ::"r"(to), "r"(word) : "memory");
+}
+
 WARPWAVE_DEVICE void load_chunk(uint32 (&words)[4], uint32 from) {
   asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
                : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
@@ -89,13 +93,8 @@ WARPWAVE_DEVICE void load_chunk(uint32 (&words)[4], uint32 from) {
                : "memory");
 }
 
-/// The two halves of wait_for_prior_kernel(), for a kernel that runs beside the one before it.
-WARPWAVE_DEVICE void allow_next_kernel() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
-#endif
-}
-
+/// With allow_next_kernel(), the two halves of wait_for_prior_kernel(), for a kernel that runs beside the one before
+/// it.
 WARPWAVE_DEVICE void join_prior_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");

@@ -83,6 +83,8 @@ WARPWAVE_DEVICE void clear_spare_rows(const Params& p, int blocks) {
 
 WARPWAVE_KERNEL(mla_merge, kThreads, 4) {
   const int first_slot = uint32(block_index()) / kSharers * 2;
+  // All that came before this call has ended by now, so the next may get ready on the multiprocessors that fall idle.
+  allow_next_kernel();
   wait_for_prior_kernel();
   if (p.part_rows) {
     const int first = p.parts[first_slot].count == 0, end = 1 + (p.parts[first_slot + 1].count > 0);

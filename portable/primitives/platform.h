@@ -50,6 +50,7 @@ constexpr int kWaveSize = WARPWAVE_WAVE_SIZE;
 WARPWAVE_DEVICE int thread_index() { return __builtin_amdgcn_workitem_id_x(); }
 WARPWAVE_DEVICE int block_index() { return __builtin_amdgcn_workgroup_id_x(); }
 WARPWAVE_DEVICE void wait_for_prior_kernel() {}
+WARPWAVE_DEVICE void allow_next_kernel() {}
 
 WARPWAVE_DEVICE void block_barrier() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
@@ -95,6 +96,13 @@ WARPWAVE_DEVICE int block_index() { return blockIdx.x; }
 WARPWAVE_DEVICE void wait_for_prior_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+/// Lets the next kernel be launched ahead of that wait.
+WARPWAVE_DEVICE void allow_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
 

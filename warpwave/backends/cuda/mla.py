@@ -7,18 +7,19 @@ from warpwave.backends.sizes import round_up
 from warpwave.call import Call
 from warpwave.jit import params
 
-_TILE_KEYS, _PANEL_BYTES, _THREADS = 64, 128, 384
-_STREAM_ROWS, _WGMMA_ROWS = 16, 64
-# With more in flight, the blocks drift apart and the last ends later.
-_STREAM_TILES_BYTES = 160 * 1024
+_PANEL_BYTES, _THREADS = 128, 384
+# The wgmma kernel has room for no more. With more, the streaming kernel's blocks drift apart and the last ends later.
+_STAGES = 3
+_STREAM_ROWS, _STREAM_COLUMN_BYTES = 16, 64
 _STREAM_WEIGHT_BYTES = _STREAM_CONTROL_BYTES = 2048
-_WGMMA_STAGES, _WGMMA_SHARED_BYTES = 3, 227 * 1024
+_WGMMA_ROWS = _WGMMA_KEYS = 64
+_WGMMA_SHARED_BYTES = 227 * 1024
 
 
-def _tensor_maps(call: Call, widens: bool) -> tuple[int, dict[str, params.Field]]:
+def _tensor_maps(call: Call, tile_keys: int, widens: bool) -> tuple[int, dict[str, params.Field]]:
     """The keys in a box of TMA, 0 if it can't copy these caches, and the maps."""
     pages, page_size, _ = call["latent_cache"].shape
-    strip = next((keys for keys in (_TILE_KEYS, 32, 16, 8) if page_size % keys == 0), 0)
+    strip = next((keys for keys in (64, 32, 16, 8) if keys <= tile_keys and page_size % keys == 0), 0)
     maps = {}
     for name in ("latent", "rope"):
         cache = call[f"{name}_cache"]
@@ -41,12 +42,12 @@ def choose_kernel(call: Call) -> MlaKernel:
     # The wgmma kernel is slow to widen FP8, so there it pays to read the cache twice.
     streams = queries * heads <= _STREAM_ROWS * (2 if is_fp8 else 1)
     widens = is_fp8 and not streams
-    strip, maps = _tensor_maps(call, widens)
     if streams:
-        tile_bytes = _TILE_KEYS * round_up((LATENT + ROPE) * cache.itemsize, _PANEL_BYTES)
-        name, rows, stages = "mla_stream", _STREAM_ROWS, _STREAM_TILES_BYTES // tile_bytes
-        shared_bytes = stages * (tile_bytes + _STREAM_WEIGHT_BYTES) + _STREAM_CONTROL_BYTES
+        name, rows, keys = "mla_stream", _STREAM_ROWS, _STREAM_COLUMN_BYTES // cache.itemsize
+        tile_bytes = keys * round_up((LATENT + ROPE) * cache.itemsize, _PANEL_BYTES)
+        shared_bytes = _STAGES * (tile_bytes + _STREAM_WEIGHT_BYTES) + _STREAM_CONTROL_BYTES
     else:
-        name, rows, stages, shared_bytes = "mla_wgmma", _WGMMA_ROWS, _WGMMA_STAGES, _WGMMA_SHARED_BYTES
-    constants = {"Held": "float16" if widens else cache.dtype, "kStages": stages, "kStripKeys": strip}
+        name, rows, keys, shared_bytes = "mla_wgmma", _WGMMA_ROWS, _WGMMA_KEYS, _WGMMA_SHARED_BYTES
+    strip, maps = _tensor_maps(call, keys, widens)
+    constants = {"Held": "float16" if widens else cache.dtype, "kStages": _STAGES, "kKeys": keys, "kStripKeys": strip}
     return MlaKernel(f"kernels_cuda/mla/{name}.cu", rows, _THREADS, shared_bytes, constants=constants, tensor_maps=maps)
