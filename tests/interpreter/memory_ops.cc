@@ -11,7 +11,7 @@ struct Width {
   bool is_signed = false, is_high = false;
 };
 
-u8* locate(Wave& wave, Space space, int lane, u64 address, u64 bytes, bool is_write) {
+[[gnu::always_inline]] inline u8* locate(Wave& wave, Space space, int lane, u64 address, u64 bytes, bool is_write) {
   if (space == kFlat) {
     const u64 aperture = address >> 32 << 32;
     space = aperture == kSharedBase ? kLds : aperture == kPrivateBase ? kScratch : kGlobal;
@@ -36,21 +36,32 @@ Lanes<u64> addresses(const Wave& wave, const Operand& vector, const Operand& bas
   return result;
 }
 
-void move(Wave& wave, Space space, const Lanes<u64>& where, int first_register, Width width, bool is_write) {
-  const int words = (width.bytes + 3) / 4, word_bytes = std::min(width.bytes, 4);
+template <int kBytes, bool kIsWrite>
+void move_lanes(Wave& wave, Space space, const Lanes<u64>& where, int first_register, Width width) {
+  constexpr int kWords = (kBytes + 3) / 4, kWordBytes = std::min(kBytes, 4);
+  if (size_t(first_register) + kWords > wave.vector.size()) throw Fault("a register that the wave lacks");
+  Lanes<u32>* registers = &wave.vector[first_register];
   for (u64 active = wave.exec(); active; active &= active - 1) {
     const int lane = std::countr_zero(active);
-    u8* memory = locate(wave, space, lane, where[lane], width.bytes, is_write);
-    for (int word = 0; word < words; ++word, memory += 4) {
-      u32& held = wave.vector.at(first_register + word)[lane];
-      u32 value = is_write ? held >> 16 * width.is_high : 0;
-      if (word_bytes == 4) {
-        is_write ? std::memcpy(memory, &value, 4) : std::memcpy(&value, memory, 4);
-      } else {
-        is_write ? std::memcpy(memory, &value, word_bytes) : std::memcpy(&value, memory, word_bytes);
-      }
-      if (!is_write) held = width.is_signed ? sign_extended(value, 8 * word_bytes) : value;
+    u8* memory = locate(wave, space, lane, where[lane], kBytes, kIsWrite);
+    for (int word = 0; word < kWords; ++word, memory += 4) {
+      u32& held = registers[word][lane];
+      u32 value = kIsWrite ? held >> 16 * (kBytes < 4 && width.is_high) : 0;
+      kIsWrite ? std::memcpy(memory, &value, kWordBytes) : std::memcpy(&value, memory, kWordBytes);
+      if (!kIsWrite) held = kBytes < 4 && width.is_signed ? sign_extended(value, 8 * kWordBytes) : value;
     }
+  }
+}
+
+/// Much of the interpreter's time goes here, so each size and direction has a loop of its own.
+template <int kBytes = 16>
+void move(Wave& wave, Space space, const Lanes<u64>& where, int first_register, Width width, bool is_write) {
+  if (width.bytes == kBytes) {
+    (is_write ? move_lanes<kBytes, true> : move_lanes<kBytes, false>)(wave, space, where, first_register, width);
+  } else if constexpr (kBytes > 1) {
+    move<(kBytes > 4 ? kBytes - 4 : kBytes / 2)>(wave, space, where, first_register, width, is_write);
+  } else {
+    throw Fault("an access of an unknown size");
   }
 }
 
