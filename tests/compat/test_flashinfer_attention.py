@@ -68,9 +68,11 @@ def test_prefill(fi, given, meant, causal):
 def test_one_request(fi, given, meant, layout):
     q, k, v = randn(5, 8, 128), randn(19, 2, 128), randn(19, 2, 128)
     kv = (k, v) if layout == "NHD" else (k.transpose(0, 1).contiguous(), v.transpose(0, 1).contiguous())
-    result = fi.single_prefill_with_kv_cache_return_lse(q, *kv, causal=True, kv_layout=layout, **given)
+    # FlashInfer's own choice on Hopper, fa3, kills the process with HND keys.
+    options = {"kv_layout": layout, "backend": "fa2", **given}
+    result = fi.single_prefill_with_kv_cache_return_lse(q, *kv, causal=True, **options)
     assert_state(result, attention(q, k, v, causal=True, **meant))
-    assert_near(fi.single_prefill_with_kv_cache(q, *kv, kv_layout=layout, **given), attention(q, k, v, **meant)[0])
+    assert_near(fi.single_prefill_with_kv_cache(q, *kv, **options), attention(q, k, v, **meant)[0])
     out, lse = fi.single_decode_with_kv_cache(q[0], *kv, layout, use_tensor_cores=True, return_lse=True, **given)
     assert_state((out[None], lse[None]), attention(q[:1], k, v, **meant))
 
