@@ -52,6 +52,16 @@ MODELS: dict[str, dict[str, Any]] = {
     "qwen3.5-35b-a3b": _model(
         "Qwen3_5Moe", "qwen3_5_moe_text", 40, 2048, 512, num_attention_heads=16, num_key_value_heads=2, head_dim=256,
         vocab_size=248320, num_experts=256, num_experts_per_tok=8, moe_intermediate_size=512,
+        mamba_ssm_dtype="float32",
+    ),
+    "gemma-4": _model(
+        "Gemma4", "gemma4_text", 60, 5376, 21504, num_attention_heads=32, num_key_value_heads=16, head_dim=256,
+        vocab_size=262144, global_head_dim=512, num_global_key_value_heads=4, attention_k_eq_v=True,
+        sliding_window=1024, hidden_size_per_layer_input=0, tie_word_embeddings=True,
+    ),
+    "deepseek-v3.2": _model(
+        "DeepseekV32", "deepseek_v32", 61, 7168, 18432, num_attention_heads=128, num_key_value_heads=128, head_dim=64,
+        vocab_size=129280, max_position_embeddings=163840, rope_parameters=_YARN, topk_method="noaux_tc",
     ),
     "qwen3-0.6b": _model(
         "Qwen3", "qwen3", 28, 1024, 3072, num_attention_heads=16, num_key_value_heads=8, vocab_size=151936,
@@ -84,9 +94,11 @@ def load_weights(loader: Any, model: torch.nn.Module, model_config: Any) -> None
             weight.data.view(torch.uint8).random_(256, generator=generator)
         elif weight.dim() > 1:
             values = torch.randn(weight.shape, generator=generator, dtype=torch.bfloat16, device=weight.device)
-            weight.data.copy_(values if weight.itemsize == 1 else values.mul_(_DEVIATION))
+            weight.data.copy_(values if weight.itemsize == 1 else values.mul_(0.5 if "conv1d" in name else _DEVIATION))
         else:
-            weight.data.fill_("norm" in name)
+            # A recurrent layer that forgot at once, or norms of 1 + 1, would make the model chaotic.
+            adds_one = model_config.hf_config.model_type.startswith("qwen3_5") and "linear_attn" not in name
+            weight.data.fill_(-3 if "A_log" in name else "norm" in name and not adds_one)
 
 
 def save_adapter(config: dict[str, Any], folder: Path, seed: int) -> None:

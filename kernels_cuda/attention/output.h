@@ -19,6 +19,17 @@ WARPWAVE_DEVICE float2 output_pair(const float (&output)[kTiles][4], int r, int 
   return {output[2 * step + half][2 * r] * factor, output[2 * step + half][2 * r + 1] * factor};
 }
 
+/// Neighbours trade one of a step's pairs, so that each has four columns in a row, and a store fills whole sectors.
+/// Returns the first of those.
+template <typename Pair>
+WARPWAVE_DEVICE int join_pairs(Pair& first, Pair& second, int step) {
+  if constexpr (kPermutesColumns) return pair_column(step, 0);
+  const bool is_odd = lane_index() % 2;
+  const Pair traded = shuffle_xor(is_odd ? first : second, 1);
+  first = is_odd ? traded : first, second = is_odd ? second : traded;
+  return pair_column(step, 0) + (is_odd ? 6 : 0);
+}
+
 template <int kTiles>
 WARPWAVE_DEVICE void write_final(const Params& p, const WarpWork& work, const Softmax& softmax,
                                  const float (&output)[kTiles][4]) {
@@ -34,14 +45,7 @@ WARPWAVE_DEVICE void write_final(const Params& p, const WarpWork& work, const So
     for (int step = 0; step < kValueSteps; ++step) {
       const float2 first = output_pair(output, r, step, 0, factor), second = output_pair(output, r, step, 1, factor);
       Words<T, 4> words = {pack_pair<T>(first.x, first.y), pack_pair<T>(second.x, second.y)};
-      int column = pair_column(step, 0);
-      if constexpr (!kPermutesColumns) {
-        // Neighbours trade a pair, so that each has four columns in a row and a store fills whole sectors.
-        const bool is_odd = lane_index() % 2;
-        const uint32 traded = __shfl_xor_sync(~0u, is_odd ? words.item[0] : words.item[1], 1);
-        words = is_odd ? Words<T, 4>{traded, words.item[1]} : Words<T, 4>{words.item[0], traded};
-        column += is_odd ? 6 : 0;
-      }
+      const int column = join_pairs(words.item[0], words.item[1], step);
       store_vector<kDenseQ>(row, p.out.column_stride(), column, is_live ? kValueDim : 0, bit_cast<Vector<T, 4>>(words));
     }
   }
@@ -64,16 +68,15 @@ WARPWAVE_DEVICE void write_rows(const Params& p, const WarpWork& work, const Spl
 #pragma unroll
   for (int r = 0; r < kHalves; ++r) {
     const Softmax::Total total = softmax.total(r);
-    if (!work.is_live(r)) continue;
-    const int row = lane_index() / 4 + 8 * r;
-    if (lane_index() % 4 == 0) *partials.lse(split.part, row) = total.lse;
+    const int row = lane_index() / 4 + 8 * r, end = work.is_live(r) ? kValueDim : 0;
+    if (lane_index() % 4 == 0 && end) *partials.lse(split.part, row) = total.lse;
     const float factor = kIsScaled ? total.factor * p.v_scale[work.kv_head] : total.factor;
 #pragma unroll
-    for (int i = 0; i < 2 * kValueSteps; ++i) {
-      const int column = pair_column(i / 2, i % 2);
-      if (kValueDim % 16 != 0 && column >= kValueDim) continue;
-      *reinterpret_cast<float2*>(partials.output(split.part, row, column)) =
-          output_pair(output, r, i / 2, i % 2, factor);
+    for (int step = 0; step < kValueSteps; ++step) {
+      float2 first = output_pair(output, r, step, 0, factor), second = output_pair(output, r, step, 1, factor);
+      const int column = join_pairs(first, second, step);
+      if (column < end)
+        *reinterpret_cast<float4*>(partials.output(split.part, row, column)) = {first.x, first.y, second.x, second.y};
     }
   }
 }

@@ -46,8 +46,9 @@ struct Params {
   float* partial_outputs;
   int64 mask_entries;
   int requests, tokens, kv_heads, pages, window_left, window_right;
-  // A worker takes one KV head of one slice, and a multiprocessor has `stream_workers` of them.
-  int multiprocessors, stream_workers, slices, decode_blocks, prefill_blocks, block_rows;
+  // A worker takes one *track* of one slice: a KV head, and one of its `row_tiles`. A multiprocessor has
+  // `stream_workers` of them.
+  int multiprocessors, stream_workers, row_tiles, tracks, slices, decode_blocks, prefill_blocks, block_rows;
   float scale, soft_cap;
   float strip_cost;  // Against one unit of tile cost. 0 unless the two kinds of kernel run side by side.
   Indices bidirectional_ends;
@@ -68,7 +69,7 @@ WARPWAVE_DEVICE int prefill_multiprocessors(const Params& p) {
   const Schedule& schedule = *p.schedule;
   int64 count = p.multiprocessors;
   if (p.strip_cost > 0.0f && schedule.strips > 0) {
-    const float prefill = schedule.tile_cost, decode = p.strip_cost * schedule.strips * p.kv_heads;
+    const float prefill = schedule.tile_cost, decode = p.strip_cost * schedule.strips * p.tracks;
     count = clamp<int>(count * prefill / (prefill + decode) + 0.5f, 1, count - 1);
   }
   return ww::min(count, schedule.items * p.kv_heads);
@@ -80,8 +81,10 @@ WARPWAVE_DEVICE int used_prefill_blocks(const Params& p) {
   return needed <= p.prefill_blocks ? needed : 0;
 }
 
-/// The parts of some rows are interleaved in runs of eight columns, so that the merge reads whole lines.
+/// The parts of some rows are interleaved in runs of columns. A run is a line where it can be, so that blocks write
+/// lines of their own, and the merge reads whole ones.
 struct Partials {
+  static constexpr int kRun = kValueDim % 32 == 0 ? 32 : 8;
   float *outputs, *lses;
   int parts;
 
@@ -93,7 +96,7 @@ struct Partials {
   WARPWAVE_DEVICE float* lse(int part, int row) const { return lses + (row * parts + part); }
 
   WARPWAVE_DEVICE float* output(int part, int row, uint32 column) const {
-    return outputs + (((row * (kValueDim / 8) + column / 8) * parts + part) * 8 + column % 8);
+    return outputs + (((row * (kValueDim / kRun) + column / kRun) * parts + part) * kRun + column % kRun);
   }
 };
 

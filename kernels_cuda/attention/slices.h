@@ -1,7 +1,7 @@
 // Stream-K for decode: the strips of all its requests, end to end, in equal slices.
 // It depends on the schedule alone, so the decode and the merge kernel each work it out before they wait.
 //
-// Constants: those of problem.h, kStreamRows (the most that a request has).
+// Constants: those of problem.h, kStreamRows (the most that a worker takes).
 #pragma once
 
 #include "kernels_cuda/attention/gather.h"
@@ -17,17 +17,18 @@ struct Segment {
   int first_key;
   bool is_owned;  // With no scratch, a request belongs whole to the slice that begins it.
   bool is_last;
+  bool is_aligned;  // Whether the request begins where a slice does.
 };
 
-/// One KV head of one slice: the work of a decode warp, or of a block of sm90_attention_drafts.cu.
+/// One track of one slice: the work of a decode warp, or of a block of sm90_attention_drafts.cu.
 class Slice {
  public:
-  WARPWAVE_DEVICE Slice(const Params& p, int worker) : index_(worker / p.kv_heads), kv_head_(worker % p.kv_heads) {
+  WARPWAVE_DEVICE Slice(const Params& p, int worker) : index_(worker / p.tracks), track_(worker % p.tracks) {
     const Request* list = p.schedule->decode_list();
     const int64 strips = p.schedule->strips, probe = probe_requests(list, 0, p.requests);
     int slices = p.slices;
     if (runs_side_by_side(p)) {
-      slices = clamp((p.multiprocessors - prefill_multiprocessors(p)) * p.stream_workers / p.kv_heads, 1, slices);
+      slices = clamp((p.multiprocessors - prefill_multiprocessors(p)) * p.stream_workers / p.tracks, 1, slices);
     }
     slices = clamp<int64>(strips / kMinStrips, 1, slices);
     length_ = divide(strips, slices);
@@ -48,7 +49,7 @@ class Slice {
       end_strip = ww::min(end, request.work_end) - start - kStartStrips;
       const int first_slice = slice_of(start), last_slice = slice_of(request.work_end - 1);
       // A slice has blocks for the request that it continues, then for a request that it begins.
-      const int first_block = (2 * (kv_head_ * p.slices + first_slice) + 1) * kRowBlocks;
+      const int first_block = (2 * (track_ * p.slices + first_slice) + 1) * kRowBlocks;
       split = {index_ - first_slice, last_slice - first_slice + 1, first_block};
     }
     // The last query sees to the last key, so a bidirectional range adds none.
@@ -56,12 +57,15 @@ class Slice {
     const int aligned = visible.begin / kStripKeys * kStripKeys, first_key = aligned + first_strip * kStripKeys;
     const int key_begin = ww::max(first_key, visible.begin);
     const KeyRange keys = {key_begin, ww::max(ww::min(aligned + end_strip * kStripKeys, visible.end), key_begin)};
-    return {{request.mask_start, request.q_start, request.q_len, request.kv_len, kv_head_, 0, keys},
-            key_source(p, request, kv_head_, keys),
+    const int kv_head = kRowBlocks > 1 ? uint32(track_) / p.row_tiles : track_;
+    const int first_row = kRowBlocks > 1 ? (track_ - kv_head * p.row_tiles) * kStreamRows : 0;
+    return {{request.mask_start, request.q_start, request.q_len, request.kv_len, kv_head, first_row, keys},
+            key_source(p, request, kv_head, keys),
             split,
             first_key,
-            can_split || begins_here,
-            request.work_end >= end};
+            (can_split || begins_here) && (kRowBlocks == 1 || first_row < request.q_len * kGroup),
+            request.work_end >= end,
+            start == begin(index_ - split.part)};
   }
 
  private:
@@ -77,7 +81,7 @@ class Slice {
     return divide(is_in_longer ? strip : strip - longer_, length_ + is_in_longer);
   }
 
-  int index_, kv_head_, request_;
+  int index_, track_, request_;
   int longer_;  // The first slices have one strip more, so that none is left empty.
   int64 length_;
 };

@@ -29,7 +29,7 @@ WARPWAVE_DEVICE void merge(const Params& p, const MergeJob& job, bool is_warmup)
 #pragma unroll
       for (int i = 0; i < kPartsAtOnce; ++i) {
         lses[i] = i < count ? partials.lse(part, row)[i] : -infinity();
-        parts[i] = load_vector<8, true>(partials.output(part, row, column) + 8 * i, 1, 0, count - i);
+        parts[i] = load_vector<8, true>(partials.output(part, row, column) + Partials::kRun * i, 1, 0, count - i);
       }
       sum.add(lses, parts);
     }
@@ -41,19 +41,20 @@ WARPWAVE_DEVICE void merge(const Params& p, const MergeJob& job, bool is_warmup)
   }
 }
 
-/// The slices that continue a request share its merge, so none has more than one job.
+/// The slices whose first segment is of a request share its merge, so none has more than one job.
 WARPWAVE_DEVICE MergeJob decode_merge_job(const Params& p, int warp) {
   const int worker = warp / kHelpers;
   if (2 * kRowBlocks * worker >= p.decode_blocks) return {};
   Slice slice(p, worker);
   if (slice.is_empty()) return {};
   const Segment segment = slice.next_segment(p);
-  if (segment.split.part == 0) return {};
+  const int skipped = !segment.is_aligned, sharers = segment.split.parts - skipped;
+  if (segment.split.parts == 1) return {};
   // The first helpers of all slices come first, so that a short merge spreads over the GPU.
-  const int share = warp % kHelpers * (segment.split.parts - 1) + segment.split.part - 1;
-  MergeJob job = merge_job(segment.work, segment.split, share, (segment.split.parts - 1) * kHelpers);
+  const int share = warp % kHelpers * sharers + segment.split.part - skipped;
+  MergeJob job = merge_job(segment.work, segment.split, share, sharers * kHelpers);
   // The parts of each 16 rows follow those of the 16 before, so one job can take them all.
-  if constexpr (kRowBlocks > 1) job.rows = segment.work.q_len * kGroup;
+  if constexpr (kRowBlocks > 1) job.rows = clamp(segment.work.q_len * kGroup - job.first_row, 0, kStreamRows);
   return job;
 }
 

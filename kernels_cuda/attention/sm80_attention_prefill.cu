@@ -52,7 +52,7 @@ WARPWAVE_KERNEL(sm80_attention_prefill, kWarps * 32, 1) {
     const Item item = find_item(p, index);
     if (item.key_tiles > 0) attend_item(p, item, warp_index());
     __syncthreads();
-    if (threadIdx.x == 0) claimed = claim_item(p, gridDim.x);
+    if (threadIdx.x == 0) claimed = claim_item(p, gridDim.x, index);
     __syncthreads();
   }
 }

@@ -22,7 +22,7 @@ WARPWAVE_DEVICE void run_copier(const Params& p, int blocks, int warp) {
     const Item item = find_item(p, index);
     // Claimed late, so that the order of items balances the load, yet in time to hide the atomic.
     const auto claim = [&] {
-      if (threadIdx.x == 0) index = claim_item(p, blocks);
+      if (threadIdx.x == 0) index = claim_item(p, blocks, index);
     };
     if (item.key_tiles == 0) {
       claim();

@@ -29,8 +29,11 @@ struct Item {
 
 WARPWAVE_DEVICE int64 item_count(const Params& p) { return p.schedule->items * p.kv_heads; }
 
-/// Takes the next item that no block has. The first `blocks` items are the blocks' own.
-WARPWAVE_DEVICE int64 claim_item(const Params& p, int blocks) { return blocks + atomicAdd(p.next_item, 1ull); }
+/// Takes the next item that no block has, or with no counter the block's next in turn. The first `blocks` items are the
+/// blocks' own.
+WARPWAVE_DEVICE int64 claim_item(const Params& p, int blocks, int64 last) {
+  return blocks + (p.next_item ? atomicAdd(p.next_item, 1ull) : last);
+}
 
 /// Decodes an item, with a whole warp. Neighbouring items read the same keys at about the same time,
 /// which the L2 cache turns into one read. Within a request the last rows, which see the most keys, go first.

@@ -1,10 +1,10 @@
 // The warps that multiply. Each warpgroup has 64 rows, and runs a softmax under its own P V and any other's wgmmas.
-// Ping-pong barriers are no faster.
+// With kTakesTurns, two warpgroups take turns at their exponentials.
 //
 // With FP8 queries, Q K is on the FP8 tensor cores, whose sums have about 14 bits. That is enough for one head, and not
 // for a row of keys. So P V stays in float16, which also keeps the small weights.
 //
-// Constants: those of wgmma_stages.h, kTma, kQueryInRegisters.
+// Constants: those of wgmma_stages.h, kTma, kQueryInRegisters, kTakesTurns.
 #pragma once
 
 #include "kernels_cuda/attention/wgmma_stages.h"
@@ -27,6 +27,7 @@ class Consumer {
   WARPWAVE_DEVICE explicit Consumer(int warp) : warp_(warp) {}
 
   WARPWAVE_DEVICE void run(const Params& p) {
+    if (kTakesTurns && warp_ >= 4) named_barrier_arrive(kFirstTurnBarrier, 2 * kGroupThreads);
     for (;;) {
       const Item& item = rings_.wait_for_item();
       const int tiles = __shfl_sync(~0u, item.key_tiles, 0);
@@ -64,9 +65,11 @@ class Consumer {
       start_output(output, weights);
       wgmma_wait<1>();
       finish_scores(scores, tile == tiles - 1);
-      softmax.weigh(p, scores, key);
+      softmax.weigh(p, scores, key, [&](float (&row_maxima)[2]) { wait_for_turn(row_maxima); });
       // The branch also keeps the assembler from moving the second wait ahead of the exponentials.
-      if (softmax.template must_rescale<true>()) {
+      const bool must_rescale = softmax.template must_rescale<true>();
+      end_turn(softmax.lane_sums());
+      if (must_rescale) {
         wgmma_wait<0>();
         fence_registers(output);
         softmax.rescale(output, carry, key);
@@ -85,6 +88,23 @@ class Consumer {
     write_rows(p, item.work_of(warp_), item.split_of(warp_), softmax, output);
     // The merge finds a stream's jobs by itself.
     if constexpr (kRows == kTileRows) item.post_merge_job(p, warp_);
+  }
+
+  /// The operands hold the exponentials behind the barrier.
+  WARPWAVE_DEVICE void wait_for_turn(float (&row_maxima)[2]) const {
+    if constexpr (kTakesTurns) {
+      asm volatile("bar.sync %2, %3;"
+                   : "+f"(row_maxima[0]), "+f"(row_maxima[1])
+                   : "r"(kFirstTurnBarrier + (warp_ / 4 & 1)), "n"(2 * kGroupThreads)
+                   : "memory");
+    }
+  }
+
+  /// No sum is negative. But without its sign here, the assembler would arrive ahead of the exponentials.
+  WARPWAVE_DEVICE void end_turn(const float* sums) const {
+    if constexpr (kTakesTurns)
+      named_barrier_arrive(kFirstTurnBarrier + 1 - warp_ / 4 + (bit_cast<uint32>(sums[0] + sums[1]) >> 31),
+                           2 * kGroupThreads);
   }
 
   /// What cp.async wrote needs a fence before wgmma reads it. With TMA that is only a cut strip, or q.

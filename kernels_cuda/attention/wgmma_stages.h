@@ -14,8 +14,9 @@ constexpr int kGroupThreads = 128, kCopyThreads = 32 * kCopyWarps;
 constexpr int kProducerWarps = kCopyWarps + kWidenWarps, kConsumerWarps = kRows / kWarpRows;
 static_assert(kProducerWarps % 4 == 0 && kFp8 == (kWidenWarps > 0));
 
-/// Named barriers. The first hands the next item to all the copying warps; each consumer warpgroup has one of the rest.
-constexpr int kCopyBarrier = 1, kFirstQueryBarrier = 2;
+/// Named barriers. The first hands the next item to all the copying warps; each consumer warpgroup has one of each
+/// other kind.
+constexpr int kCopyBarrier = 1, kFirstQueryBarrier = 2, kFirstTurnBarrier = 4;
 
 /// The keys or the values. Unless they are widened, the two rings are one.
 template <int kSteps, bool kWidens>

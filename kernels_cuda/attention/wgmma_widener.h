@@ -6,16 +6,8 @@
 #include "kernels_cuda/attention/wgmma_stages.h"
 #include "kernels_cuda/primitives/mma.h"
 
-/// Four elements, in order. Taken apart by a move, the word's upper half needs no shift.
 WARPWAVE_DEVICE void widen_word(uint32* wide, uint32 word) {
-  if constexpr (kSameType<Stored, float8_e5m2>) {
-    wide[0] = widen_fp8_pair<Stored, 0, 1>(word), wide[1] = widen_fp8_pair<Stored, 2, 3>(word);
-  } else {
-    asm("{\n.reg .b16 low, high;\nmov.b32 {low, high}, %2;\n"
-        "cvt.rn.f16x2.e4m3x2 %0, low;\ncvt.rn.f16x2.e4m3x2 %1, high;\n}"
-        : "=r"(wide[0]), "=r"(wide[1])
-        : "r"(word));
-  }
+  wide[0] = widen_fp8_pair<Stored, 0, 1>(word), wide[1] = widen_fp8_pair<Stored, 2, 3>(word);
 }
 
 /// A piece is eight rows of one wide panel, and a lane takes 16 of its elements. Each eight lanes have the same columns

@@ -1,25 +1,24 @@
-// x W^T for quantised weights and many tokens, on Hopper. The weights are decoded in registers to wgmma's A operand,
-// and the tokens are its B, so a part costs what its tokens need. A sum's order depends only on the part's depth.
+// x W^T on Hopper. The weights are decoded in registers to wgmma's A operand, and the tokens are its B, so a part costs
+// what its tokens need. A sum's order depends only on the part's depth.
 //
-// Warps: a producer warpgroup copies weights by TMA, and scales and tokens by cp.async, which can gather. Two consumer
-// warpgroups each take one or two sets of 64 rows, and decode a slice while the tensor cores multiply the one before.
-// Stages: a ring of kWeightStages steps of weights, and one of kTokenStages panels of x. Both are 128 bytes deep, so a
-// step has two or four panels. Each stage has a full and an empty mbarrier.
+// Warps: of the producers, one copies weights by TMA and scales by cp.async, and three take turns with units of x.
+// Each consumer warpgroup takes one or two sets of 64 rows, and decodes while the tensor cores serve the others.
+// Stages: a ring of kWeightStages steps of weights, and one of kTokenStages units of x.
 //
-// Constants: those of weight_stage.h, kTileTokens, kWeightStages, kTokenStages; kDense, for x and out.
+// Constants: those of token_stage.h, kWeightStages, kTokenStages; kDense is also for out.
 #pragma once
 
-#include "kernels_cuda/linear/weight_stage.h"
+#include "kernels_cuda/linear/token_stage.h"
 #include "kernels_cuda/primitives/ring.h"
 #include "kernels_cuda/primitives/wgmma_widths.h"
 
-constexpr int kGroupThreads = 128, kThreads = 3 * kGroupThreads, kConsumerWarps = 8;
-constexpr int kSets = kQuadRows / 2, kPanelDepth = 2 * kSliceDepth;
-/// Of the 168 that each thread starts with. The consumers take the rest.
-constexpr int kProducerRegisters = kDense ? 56 : 72;
-using TokenStage = SharedTile<kTileTokens, 128>;
-// A panel is released only once the next has landed.
-static_assert(kTokenStages >= 2 && kWeightStages >= 2);
+constexpr int kGroupThreads = 128, kConsumers = kWarpgroups * kGroupThreads, kThreads = kConsumers + kGroupThreads;
+constexpr int kTokenWarps = 3;
+// With fewer, a warp could be two phases ahead of a stage's barrier.
+static_assert(kTokenStages >= kTokenWarps);
+
+constexpr int kFirstRegisters = 65536 / kThreads / 8 * 8, kProducerRegisters = kWarpgroups == 4 ? 64 : 72;
+constexpr int kConsumerRegisters = (kFirstRegisters + (kFirstRegisters - kProducerRegisters) / kWarpgroups) / 8 * 8;
 
 struct Shared {
   uint8 weights[kWeightStages][WeightStage::kBytes], tokens[kTokenStages][TokenStage::kBytes];
@@ -29,6 +28,7 @@ struct Shared {
 static_assert(sizeof(Shared) <= sizeof(Shared::weights) + sizeof(Shared::tokens) + 1024);
 
 WARPWAVE_DEVICE Shared& shared() { return *reinterpret_cast<Shared*>(dynamic_shared); }
+WARPWAVE_DEVICE uint32 consumer_index() { return threadIdx.x - kGroupThreads; }
 
 struct Rings {
   Ring<WeightStage, kWeightStages> weights = {shared().weights, shared().weight_barriers};
@@ -36,130 +36,111 @@ struct Rings {
 };
 
 class Producer : Rings {
-  static constexpr int kPassRows = kGroupThreads / 8, kPasses = kTileTokens / kPassRows;
-
  public:
-  /// `source(i)` is the row of x that is the part's `i`th token, for any `i` of a tile.
+  /// `source` is as for `TokenCopier`.
   template <typename Source>
   WARPWAVE_DEVICE void copy(const TensorMap& weight_map, const Matmul& p, const Part& part, Source source) {
-#pragma unroll
-    for (int i = 0; i < (kDense ? kPasses : 0); ++i) sources_[i] = source(threadIdx.x / 8 + i * kPassRows);
+    if (warp_index() == kTokenWarps) {
 #pragma unroll 1
-    for (uint32 done = 0; done < part.depth; done += kPanelDepth) {
-      if (done % kStepDepth == 0) copy_step(weight_map, p, part, part.first_step + done / kStepDepth);
-      const int column = part.first_step * kStepDepth + done + threadIdx.x % 8 * kChunk;
+      for (int done = 0; done < part.depth; done += kStepDepth)
+        copy_step(weight_map, p, part, part.first_step + uint32(done) / kStepDepth);
+      return;
+    }
+    const TokenCopier copier(p, part.tokens, source);
+#pragma unroll 1
+    for (int done = 0; done < part.depth; done += kDepthAtOnce, tokens.advance()) {
+      if (turns_-- > 0) continue;
+      turns_ = kTokenWarps - 1;
       tokens.wait_until_empty();
-      if constexpr (kDense) {
-        copy_panel(p, part.tokens, column);
-      } else {
-        copy_panel_by_elements(p, part.tokens, column, source);
-      }
-      tokens.advance();
+      copier.fill(tokens.tile(), part.first_step * kStepDepth + done);
+      tokens.full().arrive();
     }
   }
 
  private:
   WARPWAVE_DEVICE void copy_step(const TensorMap& weight_map, const Matmul& p, const Part& part, int step) {
     weights.wait_until_empty();
-    if (threadIdx.x < 32 && elect_one()) {
+    if (elect_one()) {
       if (step == part.first_step) shared().parts[weights.slot] = part;
       weights.tile().load_weights(weight_map, p, part, step, weights.full());
       weights.full().arrive();
     }
     weights.tile().load_groups(p, part, step);
-    weights.full().arrive_after_copies();
+    if constexpr (kHasGroups) weights.full().arrive_after_copies();
     weights.advance();
   }
 
-  /// Rows past the part's last keep what the stage held. They reach only results that are not written.
-  WARPWAVE_DEVICE void copy_panel(const Matmul& p, int count, int column) const {
-    const int row = threadIdx.x / 8;
-    const bool is_live = column < p.in_width;
-    const uint8* from = reinterpret_cast<const uint8*>(p.x.data + (is_live ? column : 0));
-    const uint32 to = tokens.tile().chunk(row, threadIdx.x % 8, 0), row_bytes = p.x.stride[0] * sizeof(T);
-#pragma unroll
-    for (int i = 0; i < kPasses; ++i) {
-      if (row + i * kPassRows >= count) continue;
-      cp_async_chunk<false>(to + i * kPassRows * 128, from + uint64(sources_[i]) * row_bytes, is_live);
-    }
-    tokens.full().arrive_after_copies();
-  }
-
-  /// Slow, but it gives every layout of x the same bits.
-  template <typename Source>
-  WARPWAVE_DEVICE void copy_panel_by_elements(const Matmul& p, int count, int column, Source source) const {
-#pragma unroll 1
-    for (int row = threadIdx.x / 8; row < count; row += kPassRows) {
-      const Chunk chunk = load_vector<kChunk, false>(p.x.at(source(row)), p.x.column_stride(), column, p.in_width);
-      store_chunk(tokens.tile().chunk(row, threadIdx.x % 8, 0), bit_cast<ChunkWords>(chunk).item);
-    }
-    fence_async_proxy();
-    tokens.full().arrive();
-  }
-
-  uint32 sources_[kPasses];
+  /// The units until this warp's next.
+  int turns_ = warp_index();
 };
 
-/// A lane's sums of a part: its quad's columns, for two of every eight tokens.
+/// A lane's sums of a part: for each set its quad's two rows, with two of every eight tokens.
 struct LaneSums {
   float of_set[kSets][kTileTokens / 8][4];
-  int first_column;
 
-  /// Calls `take(token, sum)` for each of the lane's tokens, where `sum(column, half)` counts the quad's columns.
-  template <typename Take>
-  WARPWAVE_DEVICE void for_each_token(const Part& part, Take take) const {
-#pragma unroll
-    for (int n = 0; n < kTileTokens / 4; ++n) {
-      const int token = n / 2 * 8 + lane_index() % 4 * 2 + n % 2;
-      if (token >= part.tokens) break;
-      take(part.first_token + token, [&](int column, int half) {
-        const int i = quad_row(column, half);
-        return of_set[i / 2][n / 2][i % 2 * 2 + n % 2];
-      });
-    }
+  WARPWAVE_DEVICE static int first_column(const Part& part, int set) {
+    return part.first_column + pair_of_quad(consumer_index() / 4, set) * kQuadColumns;
   }
 
-  /// Writes `value(i)` to the `i`th of the quad's columns of a row.
-  template <bool kAligned, typename Element, typename Value>
-  WARPWAVE_DEVICE void store(Element* row, int64 stride, int width, Value value) const {
-    if constexpr (kQuadColumns > 1) {
-      store_vector<kAligned>(row, stride, first_column, width, make_vector<Element, kQuadColumns>(value));
-    } else if (first_column < width) {
-      row[first_column * stride] = from_float<Element>(value(0));
+  /// Calls `take(address, first, second)` for each of the lane's tokens, with the sums of the two rows. The address is
+  /// `place`, which is of the part's first token, and `stride` further on for each.
+  template <typename Element, typename Take>
+  WARPWAVE_DEVICE void for_each_token(const Part& part, int set, Element* place, int64 stride, Take take) const {
+    const int own = lane_index() % 4 * 2, count = part.tokens - own;
+    place += own * stride;
+#pragma unroll
+    for (int n = 0; n < kTileTokens / 8; ++n, place += 8 * stride) {
+      if (n % 2 == 0 && 8 * n >= count) break;
+#pragma unroll
+      for (int j = 0; j < 2; ++j)
+        if (8 * n + j < count) take(place + j * stride, of_set[set][n][j], of_set[set][n][2 + j]);
     }
   }
 
   /// For sums over all of K.
   WARPWAVE_DEVICE void write(const Matmul& p, const Part& part) const {
-    Column columns[kQuadColumns];
+    const int64 stride = kDense ? 1 : p.out.column_stride();
 #pragma unroll
-    for (int i = 0; i < kQuadColumns; ++i) columns[i] = {p.epilogue, part.matrix, p.out_width, first_column + i};
-    for_each_token(part, [&](int token, auto sum) {
-      store<kDense>(p.out.at(token), p.out.column_stride(), p.out_width,
-                    [&](int i) { return columns[i].result(sum(i, 0), sum(i, kGated)); });
-    });
+    for (int set = 0; set < kSets; ++set) {
+      const int column = first_column(part, set);
+      if (column >= p.out_width) continue;
+      const Column own(p.epilogue, part.matrix, p.out_width, column);
+      const Column next(p.epilogue, part.matrix, p.out_width, column + kQuadColumns - 1);
+      const auto write_token = [&](T* to, float first, float second) {
+        if constexpr (kGated) {
+          *to = from_float<T>(own.result(first, second));
+        } else {
+          const float results[] = {own.result(first, first), next.result(second, second)};
+          store_vector<kDense>(to, stride, 0, 2, make_vector<T, 2>([&](int i) { return results[i]; }));
+        }
+      };
+      for_each_token(part, set, p.out.at(part.first_token) + column * stride, p.out.stride[0], write_token);
+    }
   }
 };
 
 class Consumer : Rings {
  public:
-  /// Multiplies the next part, and calls `finish(part, sums)`.
-  template <typename Finish>
-  WARPWAVE_DEVICE void run_part(const Matmul& p, Finish finish) {
+  /// The part that the producer has begun.
+  WARPWAVE_DEVICE Part next_part() const {
     weights.wait_until_full();
-    const Part part = shared().parts[weights.slot];
-    const int quad = (threadIdx.x - kGroupThreads) / 4;
-    WeightReader reader(p, part, quad);
-    LaneSums sums = {{}, part.first_column + quad * kQuadColumns};
+    return shared().parts[weights.slot];
+  }
+
+  /// Multiplies the next part, and calls `finish(sums)`.
+  template <typename Finish>
+  WARPWAVE_DEVICE void run_part(const Matmul& p, const Part& part, Finish finish) {
+    WeightReader reader(p, part, consumer_index() / 4);
+    LaneSums sums = {};
     const auto uniform = [](int value) { return __shfl_sync(~0u, value, 0); };
     multiply_at_width(sums, reader, uniform(part.tokens), uniform(part.first_step), uniform(part.depth));
     __syncwarp();
-    finish(part, sums);
+    finish(sums);
     __syncwarp();
   }
 
  private:
-  template <int kWidth = 32>
+  template <int kWidth = ww::min(kTileTokens, 32)>
   WARPWAVE_DEVICE void multiply_at_width(LaneSums& sums, WeightReader& reader, int count, int step, int depth) {
     if constexpr (kWidth < kTileTokens) {
       // Narrow products wait for memory or for the decoding whatever their width, so they get fewer forms.
@@ -171,79 +152,64 @@ class Consumer : Rings {
   /// No product runs on from one turn of the loop to the next. ptxas would keep such operands' registers through the
   /// loops of all the other widths, and for want of them serialise the products.
   template <int kWidth>
-  WARPWAVE_DEVICE void multiply(LaneSums& sums, WeightReader& reader, int step, uint32 depth) {
+  WARPWAVE_DEVICE void multiply(LaneSums& sums, WeightReader& reader, uint32 step, int depth) {
     const auto fence_sums = [&] {
 #pragma unroll
       for (auto& set : sums.of_set) fence_registers(set);
     };
-    SliceOperands first, second;
-    reader.start_step(weights.tile(), step);
-    reader.load(0);
-    reader.decode(first);
-    wait_for_panel();
+    const bool leads = in_register(lane_index() == 0);
     fence_sums();
-    uint32 done = 0;
 #pragma unroll 1
     do {
-      reader.load(done % kStepDepth + kSliceDepth);
-      start_slice<kWidth>(sums, first, 0);
-      reader.decode(second);
-      start_slice<kWidth>(sums, second, 1);
-      done += kPanelDepth;
-      if (done % kStepDepth == 0 && done < depth) {
-        release_weights();
-        weights.wait_until_full();
-        reader.start_step(weights.tile(), ++step);
+      weights.wait_until_full();
+#pragma unroll
+      for (int unit = 0; unit < kStepDepth / kDepthAtOnce; ++unit) {
+        if (unit > 0 && depth <= kDepthAtOnce) break;
+        reader.load(weights.tile(), step, unit);
+        start_products<kWidth>(sums, reader);
+        wgmma_wait<0>();
+        tokens.empty().arrive_if(leads);
+        tokens.advance();
       }
-      // After a part's last slice this is decoded in vain, while the products end.
-      reader.load(done % kStepDepth);
-      wgmma_wait<1>();
-      reader.decode(first);
-      const MBarrier used = tokens.empty();
-      tokens.advance();
-      // This branch also keeps ptxas from moving the wait below ahead of the decoding.
-      if (done < depth) wait_for_panel();
-      wgmma_wait<0>();
-      used.arrive_if(lane_index() == 0);
-    } while (done < depth);
+      weights.empty().arrive_if(leads);
+      weights.advance();
+      ++step, depth -= kStepDepth;
+    } while (depth > 0);
     fence_sums();
-    release_weights();
   }
 
-  /// The fence waits for the warp's loads, so this stands where there are none.
-  WARPWAVE_DEVICE void wait_for_panel() const {
-    tokens.wait_until_full();
-    fence_async_proxy();
-  }
-
-  WARPWAVE_DEVICE void release_weights() {
-    __syncwarp();
-    weights.empty().arrive_if(lane_index() == 0);
-    weights.advance();
-  }
-
+  /// Those of the unit that `reader` holds.
   template <int kWidth>
-  WARPWAVE_DEVICE void start_slice(LaneSums& sums, const SliceOperands& operands, int slice) const {
-    wgmma_fence();
+  WARPWAVE_DEVICE void start_products(LaneSums& sums, WeightReader& reader) const {
+    PanelOperands operands[2];
+    const uint64 descriptor = matrix_descriptor(tokens.tile(), 0);
 #pragma unroll
     for (int n = 0; n < 2 * kSets; ++n) {
-      const int k = n / kSets, set = n % kSets;
-      wgmma_add<T, kWidth>(sums.of_set[set], operands[2 * set + k],
-                           matrix_descriptor(tokens.tile(), 64 * slice + 32 * k));
+      const int panel = n / kSets, set = n % kSets;
+      if (n >= 2) wgmma_wait<1>();
+      reader.decode(operands[n % 2], set, panel);
+      if (n == 0) tokens.wait_until_full();
+      wgmma_fence();
+#pragma unroll
+      for (int k = 0; k < 4; ++k) {
+        wgmma_add<T, kWidth>(sums.of_set[set], operands[n % 2][k],
+                             descriptor + (panel * TokenStage::kPanelBytes + 32 * k) / 16);
+      }
+      wgmma_commit();
     }
-    wgmma_commit();
   }
 };
 
 /// The whole kernel. `produce(producer)` and `consume(consumer)` must go through as many parts.
 template <typename Produce, typename Consume>
 WARPWAVE_DEVICE void run_pipeline(const TensorMap& weight_map, Produce produce, Consume consume) {
-  if (threadIdx.x == 0) {
-    prefetch_tensor_map(weight_map);
-    Rings rings;
-    rings.weights.init(kGroupThreads + 1, kConsumerWarps);
-    rings.tokens.init(kGroupThreads, kConsumerWarps);
-    fence_async_proxy();
+  if (threadIdx.x == 32 * kTokenWarps) prefetch_tensor_map(weight_map);
+  // A thread for each stage of either ring, since this holds the first load up.
+  if (threadIdx.x < kWeightStages + kTokenStages) {
+    const uint32 barriers = shared_address(shared().weight_barriers) + 16 * threadIdx.x;
+    MBarrier{barriers}.init(threadIdx.x < kWeightStages ? (kHasGroups ? 33 : 1) : 32);
+    MBarrier{barriers + 8}.init(kConsumers / 32);
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   }
   __syncthreads();
   wait_for_prior_kernel();
@@ -256,7 +222,7 @@ WARPWAVE_DEVICE void run_pipeline(const TensorMap& weight_map, Produce produce, 
     cp_async_commit();
     cp_async_wait<0>();
   } else {
-    claim_registers<(3 * 168 - kProducerRegisters) / 2>();
+    claim_registers<kConsumerRegisters>();
     Consumer consumer;
     consume(consumer);
   }

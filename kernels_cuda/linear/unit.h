@@ -5,6 +5,8 @@
 #include "portable/primitives/weights.h"
 
 struct LinearUnit : MmaUnit {
+  static constexpr uint32 kBoth = 0x10001, kSign = 0x8000 * kBoth;
+
   WARPWAVE_DEVICE static int token() { return lane() / 4; }
 
   /// `copy`, or nothing. A branch around each would take several times the instructions.
@@ -26,7 +28,7 @@ struct LinearUnit : MmaUnit {
   template <bool kScaled = true, bool kInterleaved = false>
   WARPWAVE_DEVICE static ChunkWords decode_nibbles(uint32 word, Group group) {
     constexpr bool kIsHalf = kSameType<T, float16>;
-    constexpr uint32 kBoth = 0x10001, kSign = 0x8000 * kBoth, kOne = (kIsHalf ? 0x3c00 : 0x3f80) * kBoth;
+    constexpr uint32 kOne = (kIsHalf ? 0x3c00 : 0x3f80) * kBoth;
     // The power of two whose last place is 1, and that between e2m1's exponent and T's.
     constexpr uint32 kAnchor = (kIsHalf ? 0x6400 : 0x4300) * kBoth, kRebias = (kIsHalf ? 0x7400 : 0x7e80) * kBoth;
     constexpr int kShift = kIsHalf ? 9 : 6;
@@ -36,8 +38,9 @@ struct LinearUnit : MmaUnit {
     for (int i = 0; i < 4; ++i) {
       const uint32 bytes = kInterleaved ? word >> 4 * i : __byte_perm(word, word >> 4, 0x4400 + 0x1111 * i);
       const uint32 codes = bytes & 15 * kBoth;
-      // The sign and the size each go to their place. In bfloat16 the two copies don't overlap, so one product does it.
-      const uint32 spread = kIsHalf ? codes << kShift | codes << 12 : codes * (1 << kShift | 1 << 12);
+      const uint32 spread = kIsHalf        ? codes << kShift | codes << 12
+                            : kInterleaved ? spread_e2m1(word, i)
+                                           : codes * 0x1040;
       const uint32 values = kFormat == kInt4
                                 ? multiply_add_pairs(masked_into(bytes, 15 * kBoth, kAnchor), kOne,
                                                      (kSign | kAnchor) + group.zero_point * kBoth)
@@ -45,6 +48,22 @@ struct LinearUnit : MmaUnit {
       weights.item[i] = kScaled ? multiply_add_pairs(values, scale, kSign) : values;
     }
     return weights;
+  }
+
+  /// Codes `i` and `i + 4` of a word, with the size and the sign of each where bfloat16 has its lowest exponents and
+  /// its sign, among other bits. The two copies don't overlap, so one product does it.
+  WARPWAVE_DEVICE static uint32 spread_e2m1(uint32 word, int i) {
+    return code_pair(word, i) * (i % 2 ? 0x104 : 0x1040);
+  }
+
+  /// Odd ones are left four bits up, which spares a shift.
+  WARPWAVE_DEVICE static uint32 code_pair(uint32 word, int i) {
+    return word >> i / 2 * 8 & (i % 2 ? 0xf0 : 0xf) * kBoth;
+  }
+
+  /// Columns `i` and `i + 4` of a chunk of x, to go with `kInterleaved`.
+  WARPWAVE_DEVICE static uint32 interleaved_pair(const uint32 (&chunk)[4], int i) {
+    return __byte_perm(chunk[i / 2], chunk[2 + i / 2], i % 2 ? 0x7632 : 0x5410);
   }
 
   WARPWAVE_DEVICE static uint32 multiply_add_pairs(uint32 a, uint32 b, uint32 c) {

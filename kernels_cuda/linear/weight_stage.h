@@ -1,43 +1,46 @@
-// One step of quantised weights in shared memory, as the checkpoint has them: how it is filled, and how a lane decodes
-// its part to wgmma's A operand.
+// One step of weights in shared memory, as the checkpoint has them: how it is filled, and how a lane decodes its part
+// to wgmma's A operand.
 //
-// A step is 128 bytes of each row. Each quad of the 256 consumer lanes owns kQuadRows rows, which make neighbouring
-// columns of the result, so results need no transposing. TMA puts a quad's `i`th row at row 64 * i + quad of the stage.
+// A step is 128 bytes of each row, or 256 of 16-bit weights. A *unit* is 128 columns, which is two *panels* of x. Each
+// warp has kSets sets of 16 rows, and of a set each quad of lanes has two that make neighbouring results, or one gated.
 //
 // Constants: those of portable/linear/matmul.h and portable/primitives/weights.h, kGroupRows, kGroupColumns,
-// kZeroPoints, kTileRows.
+// kZeroPoints, kTileRows, kWarpgroups (of consumers).
 #pragma once
 
-#include "kernels_cuda/linear/unit.h"
+#include "kernels_cuda/linear/tiny_codes.h"
 #include "kernels_cuda/primitives/hopper.h"
 #include "kernels_cuda/primitives/wgmma.h"
 #include "portable/linear/matmul.h"
 
-static_assert(kWeightBits <= 8);
-constexpr int kQuads = 64, kQuadRows = kTileRows / kQuads, kQuadColumns = kQuadRows / kRowsPerColumn;
-constexpr int kTileColumns = kQuads * kQuadColumns, kStepDepth = 128 * 8 / kWeightBits;
-/// What a lane decodes at once: two of wgmma's steps.
-constexpr int kSliceDepth = 32;
+constexpr int kSets = kTileRows / 64 / kWarpgroups, kTileColumns = kTileRows / kRowsPerColumn;
+constexpr int kPanelDepth = 64, kDepthAtOnce = 2 * kPanelDepth, kStepDepth = kWeightBits == 4 ? 256 : 128;
+constexpr int kQuadColumns = 2 / kRowsPerColumn;
 
-/// A quad's rows are one run of neighbours in the matrix, or one in the gate's half and one in the other.
-constexpr int kRuns = kGated && !kInterleaved ? 2 : 1, kRunRows = kQuadRows / kRuns;
+/// A stage's rows are one run of the matrix, or one of the gate's half and one of the other.
+constexpr int kRuns = kGated && !kInterleaved ? 2 : 1, kRunRows = kTileRows / kRuns;
 
-/// Which of a quad's rows is that half of its `column`th column.
-WARPWAVE_DEVICE constexpr int quad_row(int column, int half) {
-  return kRuns == 2 ? half * kRunRows + column : column * kRowsPerColumn + half;
+/// Which of the tile's pairs of rows a quad takes. Neighbouring quads read other halves of the banks.
+WARPWAVE_DEVICE uint32 pair_of_quad(uint32 quad, int set) {
+  const uint32 own = quad % 8, spread = kRuns == 2 ? own / 2 + own % 2 * 4 : own / 4 * 4 + own % 2 * 2 + own / 2 % 2;
+  return (quad / 8 * kSets + set) * 8 + spread;
 }
+
+WARPWAVE_DEVICE uint32 stage_row(uint32 pair, int i) { return kRuns == 2 ? i * kRunRows + pair : 2 * pair + i; }
 
 /// What a block multiplies at one go.
 struct Part {
-  int matrix, first_token, tokens, first_column, first_step, depth, split;
+  int matrix, first_token, tokens, first_column, first_step, depth;
   bool is_read_once;
 
-  /// The row of groups for a quad's `i`th row. Columns past the end repeat the last.
-  WARPWAVE_DEVICE uint32 group_row(const Matmul& p, int quad, int i) const {
-    const int own = kRuns == 2 ? i % kRunRows : i / kRowsPerColumn;
-    const int half = kRuns == 2 ? i / kRunRows : i % kRowsPerColumn;
-    const int column = ww::min(first_column + quad * kQuadColumns + own, p.out_width - 1);
-    return uint32(weight_row(p.out_width, column, half)) / kGroupRows;
+  WARPWAVE_DEVICE uint32 first_row(const Matmul& p, int run) const {
+    return kRuns == 2 ? run * p.out_width + first_column : first_column * kRowsPerColumn;
+  }
+
+  /// The row of groups for one of a stage. Rows past the end repeat the last.
+  WARPWAVE_DEVICE uint32 group_row(const Matmul& p, uint32 row) const {
+    return ww::min<uint32>(first_row(p, row / kRunRows) + row % kRunRows, p.out_width * kRowsPerColumn - 1) /
+           kGroupRows;
   }
 };
 
@@ -52,131 +55,158 @@ WARPWAVE_DEVICE uint32 load_bits(uint32 from) {
 }
 
 /// A row's scales or zero points of one step take up to 16 bytes, and start anywhere: gpt-oss has 90 to a row. So a
-/// stage has a *window* for each row, the two aligned chunks that hold them. The gaps are against bank conflicts.
+/// stage has a *window* for each row, the two aligned chunks that hold them. Rows that always share a block share one.
 struct Windows {
-  static constexpr int kPitch = kQuads * 36, kBytes = ceil_div(kQuadRows * kPitch, 1024) * 1024;
+  static constexpr int kRows = kGroupRows > 1 && kRuns == 1 ? 32 : 1, kCount = kTileRows / kRows;
+  static constexpr int kBytes = ceil_div(kCount * 32, 1024) * 1024;
 
-  WARPWAVE_DEVICE static uint32 offset(uint32 quad, int i) { return i * kPitch + quad * 32 + quad / 4 * 16; }
-
-  /// Each of 128 threads copies one chunk of each row of a quad. Groups past the row's last arrive as zeros.
+  /// By a warp. Groups past the row's last arrive as zeros. Rows past the end reach only results that are dropped.
   template <typename Element>
   WARPWAVE_DEVICE static void fill(uint32 to, const View<Element, 3>& view, const Matmul& p, const Part& part,
                                    uint32 step) {
-    const uint32 quad = threadIdx.x / 2, own = threadIdx.x % 2 * 16, first = step * kStepDepth / kGroupColumns;
+    const uint32 own = lane_index() % 2 * 16, first = step * kStepDepth / kGroupColumns;
     const uint32 last = (ww::min<uint32>((step + 1) * kStepDepth, p.in_width) - 1) / kGroupColumns;
     const Element* of_step = view.at(part.matrix) + first;
-#pragma unroll
-    for (int i = 0; i < kQuadRows; ++i) {
-      const uint64 begin = reinterpret_cast<uint64>(of_step + part.group_row(p, quad, i) * uint32(view.stride[1]));
-      const int bytes = clamp<int>(uint32(begin) % 16 + (last + 1 - first) * sizeof(Element) - own, 0, 16);
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to + offset(quad, i) + own),
-                   "l"(begin / 16 * 16 + (bytes ? own : 0)), "r"(bytes)
+    const auto copy = [&](uint32 window, uint64 from, int bytes) {
+      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to + window * 32 + own), "l"(from), "r"(bytes)
                    : "memory");
+    };
+    // A row's chunks lie as those of the row 16 before do. That matters, as one warp is slow at arithmetic.
+    constexpr int kAlike = kGroupRows == 1 ? kRunRows / 16 : 1;
+#pragma unroll 2
+    for (uint32 window = lane_index() / 2; window < kCount; window += 16 * kAlike) {
+      const uint32 row = part.group_row(p, window * kRows), stride = view.stride[1];
+      const uint64 begin = reinterpret_cast<uint64>(of_step + row * stride);
+      const int bytes = clamp<int>(uint32(begin) % 16 + (last + 1 - first) * sizeof(Element) - own, 0, 16);
+      const int rows_left = p.out_width * kRowsPerColumn - row;
+      uint64 from = begin / 16 * 16 + (bytes ? own : 0);
+#pragma unroll
+      for (int i = 0; i < kAlike; ++i, from += uint64(stride) * 16 * sizeof(Element))
+        if (i == 0 || 16 * i < rows_left) copy(window + 16 * i, from, bytes);
     }
   }
 };
 
 struct WeightStage {
-  static constexpr int kWeightBytes = kTileRows * 128;
-  static constexpr int kBytes = kWeightBytes + (kHasGroups + kZeroPoints) * Windows::kBytes;
+  using Rows = SharedTile<kTileRows, kStepDepth * kWeightBits / 8>;
+  static constexpr int kBytes = Rows::kBytes + (kHasGroups + kZeroPoints) * Windows::kBytes;
   uint32 address;
 
-  WARPWAVE_DEVICE uint32 scales() const { return address + kWeightBytes; }
+  WARPWAVE_DEVICE uint32 scales() const { return address + Rows::kBytes; }
   WARPWAVE_DEVICE uint32 zero_points() const { return scales() + Windows::kBytes; }
 
-  /// By one thread. The map's dimensions are a row, the runs, the rows of a run, and the matrices.
+  /// By one thread. The map's dimensions are a row, the rows and the matrices.
   WARPWAVE_DEVICE void load_weights(const TensorMap& map, const Matmul& p, const Part& part, int step,
                                     MBarrier landed) const {
-    landed.expect_bytes(kWeightBytes);
+    landed.expect_bytes(Rows::kBytes);
 #pragma unroll
-    for (int half = 0; half < kRuns; ++half) {
-      const uint32 row = kRuns == 2 ? half * p.out_width + part.first_column : part.first_column * kRowsPerColumn;
-      tma_load(address + half * kWeightBytes / kRuns, map, landed, step * int(128 / sizeof(Stored)), row / kRunRows, 0,
-               part.matrix, cache_policy(part.is_read_once));
+    for (int i = 0; i < Rows::kPanels * kRuns; ++i) {
+      tma_load(address + i * kRunRows * 128, map, landed,
+               (step * Rows::kPanels + i / kRuns) * int(128 / sizeof(Stored)), part.first_row(p, i % kRuns),
+               part.matrix, 0, cache_policy(part.is_read_once));
     }
   }
 
-  /// By a warpgroup.
+  /// By a warp.
   WARPWAVE_DEVICE void load_groups(const Matmul& p, const Part& part, int step) const {
     if constexpr (kHasGroups) Windows::fill(scales(), p.group_scales, p, part, step);
     if constexpr (kZeroPoints) Windows::fill(zero_points(), p.zero_points, p, part, step);
   }
 };
 
-/// A quad's way into its windows.
+/// A lane's way into its quad's windows.
 template <typename Element>
 class WindowReader {
+  /// Then a lane's groups have the same place in every step.
+  static constexpr bool kDivides = kDepthAtOnce % kGroupColumns == 0;
+
  public:
-  WARPWAVE_DEVICE WindowReader(const View<Element, 3>& view, const Matmul& p, const Part& part, int quad) {
+  WARPWAVE_DEVICE WindowReader(const View<Element, 3>& view, const Matmul& p, const Part& part, uint32 quad) {
 #pragma unroll
-    for (int i = 0; i < kQuadRows; ++i) {
-      skews_ |= uint32(reinterpret_cast<uint64>(view.at(part.matrix, part.group_row(p, quad, i)))) % 16 << 8 * i;
+    for (int n = 0; n < 2 * kSets; ++n) {
+      const uint32 row = stage_row(pair_of_quad(quad, n / 2), n % 2);
+      const uint32 skew = reinterpret_cast<uint64>(view.at(part.matrix, part.group_row(p, row))) % 16;
+      const uint32 window =
+          row / Windows::kRows * 32 + (kDivides ? lane_column() / kGroupColumns * sizeof(Element) : 0);
+      firsts_[n] = in_register(window << 16 | skew);
     }
   }
 
-  WARPWAVE_DEVICE void start_step(uint32 windows, uint32 first_group, int quad) {
-    const uint32 skews = skews_ + first_group * uint32(sizeof(Element)) % 16 * 0x01010101;
-#pragma unroll
-    for (int i = 0; i < kQuadRows; ++i) places_[i] = windows + Windows::offset(quad, i) + (skews >> 8 * i & 15);
-  }
-
-  /// `group` counts from the step's first.
-  WARPWAVE_DEVICE uint32 at(int i, uint32 group) const {
-    return load_bits<sizeof(Element)>(places_[i] + group * uint32(sizeof(Element)));
+  /// Of the `n`th of the quad's rows, for the weights so many columns after the lane's first of a step.
+  WARPWAVE_DEVICE uint32 at(uint32 windows, int n, uint32 step, uint32 columns) const {
+    const uint32 first = step * kStepDepth / kGroupColumns, skew = (firsts_[n] + first * uint32(sizeof(Element))) % 16;
+    const uint32 group = (columns + (kDivides ? 0 : step * kStepDepth % kGroupColumns + lane_column())) / kGroupColumns;
+    return load_bits<sizeof(Element)>(windows + (firsts_[n] >> 16) + skew + group * uint32(sizeof(Element)));
   }
 
  private:
-  /// A byte for each row: how far into a chunk its first group lies.
-  uint32 skews_ = 0;
-  uint32 places_[kQuadRows];
+  WARPWAVE_DEVICE static uint32 lane_column() { return LinearUnit::quarter() * (128 / kWeightBits); }
+
+  /// A row's window, and below that how far into a chunk its first group lies.
+  uint32 firsts_[2 * kSets];
 };
 
-/// The operands of one slice. That of wgmma's `k`th step with the quad's rows 2s and 2s + 1 is the `2s + k`th.
-using SliceOperands = uint32[kQuadRows][4];
+/// The operands of a set's four products with one panel.
+using PanelOperands = uint32[4][4];
 
-/// Of every eight columns, wgmma wants two from each lane of a quad. Each lane picks its own from what all four read,
-/// so neither the weights nor x need another order.
+/// Of quantised weights, a lane takes whole chunks, and so needs x in the order of token_stage.h.
 class WeightReader {
   using Unit = LinearUnit;
-  static constexpr int kSliceGroups = kHasGroups && kGroupColumns < kSliceDepth ? 2 : 1;
+  /// A lane's chunks of a row in a unit, and the groups that they lie in.
+  static constexpr int kChunks = kWeightBits / 4 % 4, kGroups = kGroupColumns < (kChunks == 1 ? 32 : 128) ? 2 : 1;
+  static constexpr int kSetBytes = 16 / kRuns * 128;
 
  public:
-  WARPWAVE_DEVICE WeightReader(const Matmul& p, const Part& part, int quad)
-      : quad_(quad), scales_(p.group_scales, p, part, quad), zero_points_(p.zero_points, p, part, quad) {}
-
-  WARPWAVE_DEVICE void start_step(WeightStage stage, uint32 step) {
-    const uint32 first_group = step * kStepDepth / kGroupColumns;
-    place_ = stage.address + quad_ * 128 + quad_ % 8 * 16 + (kWeightBits == 8 ? 2 * Unit::quarter() : 0);
-    into_group_ = step * kStepDepth % kGroupColumns;
-    scales_.start_step(stage.scales(), first_group, quad_);
-    zero_points_.start_step(stage.zero_points(), first_group, quad_);
-  }
-
-  /// Reads the slice from that column of the step into registers.
-  WARPWAVE_DEVICE void load(uint32 column) {
-    const uint32 place = place_ ^ column * kWeightBits / 8, group = (into_group_ + column) / kGroupColumns;
+  WARPWAVE_DEVICE WeightReader(const Matmul& p, const Part& part, uint32 quad)
+      : scales_(p.group_scales, p, part, quad), zero_points_(p.zero_points, p, part, quad) {
 #pragma unroll
-    for (int i = 0; i < kQuadRows; ++i) {
-      if constexpr (kWeightBits == 4) {
-        load_chunk(stored_[i], place + i * kQuads * 128);
-      } else {
-#pragma unroll
-        for (int j = 0; j < 4; ++j) stored_[i][j] = load_bits<2>((place ^ j / 2 * 16) + (j % 2 * 8 + i * kQuads * 128));
-      }
-#pragma unroll
-      for (int j = 0; j < (kHasGroups ? kSliceGroups : 0); ++j)
-        groups_[i][j] = {scales_.at(i, group + j), kZeroPoints ? zero_points_.at(i, group + j) : 8u};
+    for (int i = 0; i < 2; ++i) {
+      // ldmatrix takes the address of each row from another lane.
+      const uint32 lane = lane_index(), pair = pair_of_quad(kChunks ? quad : quad / 8 * 8 + lane % 8, 0);
+      const uint32 row = stage_row(pair, kChunks ? i : lane / 8 % 2);
+      places_[i] = in_register(WeightStage::Rows{0}.chunk(row, kChunks ? lane % 4 : lane / 16, 0));
     }
   }
 
-  /// No product may still be running on `operands`.
-  WARPWAVE_DEVICE void decode(SliceOperands& operands) {
-    // Or the compiler could start ahead of the wait for that product.
-    fence_registers(stored_);
+  /// Reads one of a step's units into registers.
+  WARPWAVE_DEVICE void load(WeightStage stage, uint32 step, int unit) {
+    stage_ = stage.address;
 #pragma unroll
-    for (int n = 0; n < 4 * kQuadRows; ++n) {
-      const int i = n / 4, j = n % 4;
-      operands[i / 2 * 2 + j / 2][j % 2 * 2 + i % 2] = decode_pair(stored_[i][j], groups_[i][j * kSliceGroups / 4]);
+    for (int n = 0; n < 2 * kSets; ++n) {
+#pragma unroll
+      for (int j = 0; j < (kHasGroups ? kGroups : 0); ++j) {
+        const uint32 columns = unit * kDepthAtOnce + j * (kChunks == 1 ? 16 : kPanelDepth);
+        groups_[n][j] = {scales_.at(stage.scales(), n, step, columns),
+                         kZeroPoints ? zero_points_.at(stage.zero_points(), n, step, columns) : 8u};
+      }
+#pragma unroll
+      for (int chunk = 0; chunk < kChunks; ++chunk)
+        load_chunk(stored_[n][chunk], stage_ + (places_[n % 2] ^ 64 * (unit + chunk)) + n / 2 * kSetBytes);
+    }
+#pragma unroll
+    for (int set = 0; set < (kHasTinyCodes ? kSets : 0); ++set)
+      tiny_[set] = TinyCodes(groups_[2 * set][0].scale, groups_[2 * set + 1][0].scale);
+  }
+
+  /// No product may still be running on `operands`.
+  WARPWAVE_DEVICE void decode(PanelOperands& operands, int set, int panel) {
+    if constexpr (kWeightBits == 16) {
+#pragma unroll
+      for (int k = 0; k < 4; ++k) {
+        const uint32 fixed = set * kSetBytes + panel * WeightStage::Rows::kPanelBytes;
+        ldmatrix<false>(operands[k], stage_ + (places_[0] ^ 32 * k) + fixed);
+      }
+    } else {
+#pragma unroll
+      for (int n = 0; n < 4; ++n) {
+        const int i = n % 2, half = n / 2;
+        // Or the compiler could start ahead of the wait for the product that uses the operands.
+        if (half == 0) fence_registers(stored_[2 * set + i]);
+        const ChunkWords pairs = decode_eight(set, i, panel, half);
+#pragma unroll
+        for (int j = 0; j < 4; ++j) operands[2 * half + j / 2][j % 2 * 2 + i] = pairs.item[j];
+      }
+      if constexpr (kHasTinyCodes) tiny_[set].finish(operands);
     }
     fence_registers(operands);
   }
@@ -186,39 +216,22 @@ class WeightReader {
     uint32 scale, zero_point;
   };
 
-  WARPWAVE_DEVICE static Scale as_scale(uint32 bits) {
-    return bit_cast<Vector<Scale, 4 / sizeof(Scale)>>(bits).item[0];
-  }
-
-  WARPWAVE_DEVICE static uint32 decode_pair(uint32 word, GroupBits group) {
+  WARPWAVE_DEVICE ChunkWords decode_eight(int set, int i, int panel, int half) const {
+    const auto& stored = stored_[2 * set + i];
+    const GroupBits bits = groups_[2 * set + i][panel * kGroups / 2];
+    const Group group = {bit_cast<Vector<Scale, 4 / sizeof(Scale)>>(bits.scale).item[0], bits.zero_point};
     if constexpr (kWeightBits == 8) {
-      return decode_fp8_pair<Unit, false>(word, {as_scale(group.scale)});
+      return decode_chunk<Unit>({stored[panel][2 * half], stored[panel][2 * half + 1]}, 0, group);
+    } else if constexpr (kHasTinyCodes) {
+      return tiny_[set].decode(stored[0][2 * panel + half], i);
     } else {
-      // The product puts a code at the bottom of each half.
-      const uint32 codes = __byte_perm(word, 0, 0x4440 + Unit::quarter()) * 0x1001;
-      const uint32 values = Unit::decode_nibbles<false, true>(codes, {{}, group.zero_point}).item[0];
-      return Unit::multiply_add_pairs(values, scale_pair(group.scale), 0x80008000);
+      return Unit::decode_nibbles<true, true>(stored[0][2 * panel + half], group);
     }
   }
 
-  /// A group's scale, twice in `T`.
-  WARPWAVE_DEVICE static uint32 scale_pair(uint32 bits) {
-    if constexpr (kFormat == kInt4) {
-      return __byte_perm(bits, 0, 0x1010);
-    } else if constexpr (kFormat == kMxfp4 && kSameType<T, bfloat16>) {
-      // The code is bfloat16's exponent. 255 would be infinite, and times 0 that is the NaN which it stands for.
-      const uint32 pair = ww::max(bits * 0x00800080, 0x00400040u);
-      return Unit::multiply_add_pairs(pair, 0, pair);
-    } else {
-      const float value =
-          kFormat == kMxfp4 ? scale_value(as_scale(bits)) : half_to_float(widen_fp8_pair<float8_e4m3fn, 0, 1>(bits));
-      return pack_pair<T>(value, value);
-    }
-  }
-
-  const uint32 quad_;
   WindowReader<Scale> scales_;
   WindowReader<uint8> zero_points_;
-  uint32 place_, into_group_, stored_[kQuadRows][4];
-  GroupBits groups_[kQuadRows][kSliceGroups] = {};
+  uint32 stage_, places_[2], stored_[2 * kSets][kChunks + !kChunks][4];
+  GroupBits groups_[2 * kSets][kGroups] = {};
+  TinyCodes tiny_[kSets];
 };

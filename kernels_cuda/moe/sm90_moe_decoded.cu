@@ -14,14 +14,15 @@ WARPWAVE_KERNEL(sm90_moe_decoded, kThreads, 1) {
   const auto produce = [&](Producer& producer) {
     for_own_items(p.items, [&](int index) {
       const Item item = p.items[index];
-      const Part part = {item.expert, item.first_row,    item.rows, item.first_column,
-                         0,           p.matmul.in_width, 0,         item.is_only_tile};
+      const Part part = {item.expert, item.first_row,    item.rows,        item.first_column,
+                         0,           p.matmul.in_width, item.is_only_tile};
       producer.copy(p.weight_map, p.matmul, part, [&](int row) { return p.items.source_row(item, row); });
     });
   };
   const auto consume = [&](Consumer& consumer) {
     for_own_items(p.items, [&](int) {
-      consumer.run_part(p.matmul, [&](const Part& part, const LaneSums& sums) { sums.write(p.matmul, part); });
+      const Part part = consumer.next_part();
+      consumer.run_part(p.matmul, part, [&](const LaneSums& sums) { sums.write(p.matmul, part); });
     });
   };
   run_pipeline(p.weight_map, produce, consume);

@@ -39,7 +39,10 @@ WARPWAVE_DEVICE uint32 widen_fp8_pair(uint32 word) {
 #if __CUDA_ARCH__ >= 890
   // Both orders in use move whole halves of one permuted word, so its two calls share the permute.
   const uint32 ordered = kHigh == kLow + 1 ? word : __byte_perm(word, 0, 0x3120);
-  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(uint16(kLow == 0 ? ordered : ordered >> 16)));
+  // Taken apart by a move, the word's upper half needs no shift.
+  uint16 halves[2];
+  asm("mov.b32 {%0, %1}, %2;" : "=h"(halves[0]), "=h"(halves[1]) : "r"(ordered));
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(halves[kLow != 0]));
 #else
   // Shifted into place the value is 256 times too small. All ones, e4m3's NaN, carries into a float16 NaN.
   const uint32 shifted = upper_bytes >> 1 & 0x3f803f80;

@@ -1,45 +1,30 @@
 // The indexer's scores on a matrix unit: for each query and each key that it sees, the sum over the heads of a weight
 // times relu(q . k), times the key's scale.
 //
-// A *unit* of work is one query with a span of its keys, and a wave takes it alone. The wave keeps all the query's
-// heads in registers as A operands, and streams keys from the cache straight into B operands, kAhead tiles ahead. So
-// there is no shared memory and no barrier. The waves take the units in turn, which evens out any mix of lengths, and
-// gives neighbouring waves the same keys for a prompt's neighbouring queries.
+// A wave takes a unit of units.h alone. It keeps all the query's heads in registers as A operands, and streams keys
+// from the cache straight into B operands, kAhead tiles ahead. So there is no shared memory and no barrier.
 //
-// Constants: T, in which the products are made; Query, Stored, Weight; kHeads, kHeadDim, kPageSize; kThreads; kAhead;
-// kDense, for the queries and the cache.
+// Constants: those of units.h; T, in which the products are made; kHeads, kHeadDim, kThreads, kAhead; kDense, for the
+// queries and the cache.
 #pragma once
 
-#include "portable/attention/keys.h"
-#include "portable/attention/request.h"
+#include "portable/indexer/units.h"
 #include "portable/primitives/tiles.h"
-
-struct Params {
-  View<Query, 3> q;
-  View<Weight, 2> weights;
-  View<Stored, 3> keys;
-  View<float, 2> key_scales, scores;
-  Indices page_table, kv_lens, q_indptr;
-  int requests, tokens, pages, table_width, width, blocks;
-};
 
 constexpr int kHeadTiles = (kHeads + kUnitRows - 1) / kUnitRows, kDepthUnits = kHeadDim / kUnitDepth;
 /// A lane loads 16 bytes of a key at once, which are its chunks of this many operands.
 constexpr int kPieceUnits = 16 / sizeof(Stored) / kChunk, kPieceColumns = kPieceUnits * kChunk;
 static_assert(kDepthUnits % kPieceUnits == 0);
-/// Spans are the longest that still give each wave kUnitsEach units, as each unit loads its query anew.
-constexpr int kMinSpan = 64, kMaxSpan = 2048, kUnitsEach = 3;
 
 template <typename Unit>
 class QueryScorer {
  public:
-  /// Of the keys from `first` to `end`, of which there is at least one.
-  WARPWAVE_DEVICE QueryScorer(const Params& p, int request, int token, int first, int end)
+  WARPWAVE_DEVICE QueryScorer(const Params& p, const KeySpan& unit)
       : p_(p),
-        table_(page_entry(p.page_table, request * p.page_table.row_stride)),
-        token_(token),
-        first_(first),
-        end_(end) {}
+        table_(page_entry(p.page_table, unit.request * p.page_table.row_stride)),
+        token_(unit.token),
+        first_(unit.first),
+        end_(unit.end) {}
 
   WARPWAVE_DEVICE void run() {
     Pages pages[kAhead + 1];
@@ -125,24 +110,13 @@ class QueryScorer {
         load_vector<kSize, kDense>(row + column_of_chunk(unit) * stride, stride, 0, kSize));
   }
 
-  /// Elements `2 * pair` and `2 * pair + 1` of some words, as `T`.
-  template <typename Element>
-  WARPWAVE_DEVICE static uint32 pair_of(const uint32* words, int pair) {
-    if constexpr (kIsFp8<Element>) {
-      return pair % 2 ? Unit::template widen<T, Element, true>(words[pair / 2])
-                      : Unit::template widen<T, Element, false>(words[pair / 2]);
-    } else {
-      return words[pair];
-    }
-  }
-
   WARPWAVE_DEVICE static void to_operands(Operand (&keys)[kDepthUnits], const Tile& tile) {
 #pragma unroll
     for (int unit = 0; unit < kDepthUnits; ++unit) {
 #pragma unroll
       for (int word = 0; word < 4 * kLaneRows; ++word) {
         const uint32* piece = tile.pieces[word / 4][unit / kPieceUnits].item;
-        keys[unit][word / 4].item[word % 4] = pair_of<Stored>(piece, unit % kPieceUnits * 4 + word % 4);
+        keys[unit][word / 4].item[word % 4] = pair_of<Unit, Stored>(piece, unit % kPieceUnits * 4 + word % 4);
       }
     }
   }
@@ -160,7 +134,7 @@ class QueryScorer {
 #pragma unroll
         for (int pair = 0; pair < 4; ++pair) {
           const int word = pair * kLaneRows + i;
-          query_[tile][unit][word / 4].item[word % 4] = pair_of<Query>(chunk.item, pair);
+          query_[tile][unit][word / 4].item[word % 4] = pair_of<Unit, Query>(chunk.item, pair);
         }
       }
     }
@@ -196,49 +170,10 @@ class QueryScorer {
   float weights_[kHeadTiles][kLaneRows];
 };
 
-/// Past the last request it is empty.
-WARPWAVE_DEVICE RequestBounds read_request(const Params& p, int index) {
-  RequestBounds request = read_bounds<true>(p, {}, kPageSize, ww::min(index, p.requests - 1));
-  if (index >= p.requests) request.q_len = 0;
-  return request;
-}
-
-/// A whole wave calls this.
-WARPWAVE_DEVICE uint32 choose_span(const Params& p, int waves) {
-  int64 pairs = 0;
-  for (int index = thread_index() % kWaveSize; index < p.requests; index += kWaveSize) {
-    const RequestBounds request = read_request(p, index);
-    pairs += int64(request.q_len) * ww::min(request.kv_len, p.width);
-  }
-  pairs = team_reduce<kWaveSize>(pairs, [](int64 a, int64 b) { return a + b; });
-  int span = kMinSpan;
-  while (span < kMaxSpan && 2 * span * kUnitsEach * waves <= pairs) span *= 2;
-  return span;
-}
-
 /// `Unit` also has a `relu` that keeps a NaN.
 template <typename Unit>
 WARPWAVE_DEVICE void score_keys(const Params& p) {
   constexpr int kWaves = kThreads / kWaveSize;
-  const int lane = thread_index() % kWaveSize, waves = p.blocks * kWaves;
-  wait_for_prior_kernel();
-  const uint32 span = choose_span(p, waves);
-
-  // `unit` counts from the first unit of request `first`. The lengths are read anew for each, to spare registers.
-  int64 unit = block_index() * kWaves + thread_index() / kWaveSize;
-  for (int first = 0; first < p.requests;) {
-    const RequestBounds held = read_request(p, first + lane);
-    const auto units = scan_wave(int64(held.q_len) * ceil_div<uint32>(ww::min(held.kv_len, p.width), span));
-    if (unit >= units.total) {
-      unit -= units.total, first += kWaveSize;
-      continue;
-    }
-    const uint32 owner = wave_max(units.before <= unit ? lane : 0);
-    const auto of_owner = [&](uint32 value) -> int { return wave_max(lane == owner ? value : 0); };
-    const uint32 place = of_owner(unit - units.before), q_len = of_owner(held.q_len);
-    const int query = place % q_len, begin = place / q_len * span, token = of_owner(held.q_start) + query;
-    const int visible = ww::min(position_of(q_len, of_owner(held.kv_len), query) + 1, p.width);
-    if (begin < visible) QueryScorer<Unit>(p, first + owner, token, begin, ww::min<int>(begin + span, visible)).run();
-    unit += waves;
-  }
+  for_own_units(p, block_index() * kWaves + thread_index() / kWaveSize, p.blocks * kWaves,
+                [&](const KeySpan& unit) { QueryScorer<Unit>(p, unit).run(); });
 }

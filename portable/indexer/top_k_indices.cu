@@ -1,10 +1,10 @@
 // The columns of each row's highest scores, in rising order. A block takes a row, and each wave a stretch of it.
 //
-// A column's *rank* is its score, and then its place counted from the end, so no two are alike. The row is read three
-// times: for a histogram of the ranks' top bits; to list the bin in which the last of the chosen lies, among which a
+// A column's *rank* is its score, and then its place counted from the end, so no two are alike. There are three passes
+// over it: for a histogram of the ranks' top bits; to list the bin in which the last of the chosen lies, among which a
 // radix select finds it; and to write all from that rank up. Only counts pass through atomics, so bits repeat.
 //
-// Constants: T, kThreads, kDense.
+// Constants: T, kThreads, kDense, kHeld (the steps of a stretch that stay in registers).
 #include "portable/attention/keys.h"
 #include "portable/attention/request.h"
 #include "portable/sampling/select.h"
@@ -45,7 +45,13 @@ WARPWAVE_DEVICE uint32 wave_sum(uint32 x) {
 /// A row that has more scores than are wanted.
 class Row {
  public:
-  WARPWAVE_DEVICE Row(const Params& p, int length, Shared& shared) : p_(p), length_(length), shared_(shared) {}
+  WARPWAVE_DEVICE Row(const Params& p, int length, Shared& shared) : p_(p), length_(length), shared_(shared) {
+    Vector<T, kVector> loaded[kHeld];
+#pragma unroll
+    for (int step = 0; step < kHeld; ++step) loaded[step] = load(step);
+#pragma unroll
+    for (int step = 0; step < kHeld; ++step) to_orders(held_[step], loaded[step], step);
+  }
 
   WARPWAVE_DEVICE void write_best() const {
     find_last_bin();
@@ -58,29 +64,40 @@ class Row {
   WARPWAVE_DEVICE static int lane() { return thread_index() % kWaveSize; }
   WARPWAVE_DEVICE static int wave() { return thread_index() / kWaveSize; }
 
-  /// The whole wave calls `visit(column, orders)` at each step along its stretch. Past the row's end the order is 0.
-  template <typename Visit>
-  WARPWAVE_DEVICE void for_each_vector(Visit visit) const {
-    const int begin = wave() * stretch_, end = ww::min(begin + stretch_, length_);
-    const auto load = [&](int first) {
-      return load_vector<kVector, kDense>(p_.scores.at(block_index()), p_.scores.column_stride(),
-                                          first + lane() * kVector, end);
-    };
-    auto next = load(begin);
-    for (int first = begin; first < end; first += kStep) {
-      const int column = first + lane() * kVector;
-      Orders orders;
+  WARPWAVE_DEVICE int column_at(int step) const { return wave() * stretch_ + step * kStep + lane() * kVector; }
+  WARPWAVE_DEVICE int end() const { return ww::min((wave() + 1) * stretch_, length_); }
+  WARPWAVE_DEVICE bool has(int step) const { return wave() * stretch_ + step * kStep < end(); }
+
+  WARPWAVE_DEVICE Vector<T, kVector> load(int step) const {
+    return load_vector<kVector, kDense>(p_.scores.at(block_index()), p_.scores.column_stride(), column_at(step), end());
+  }
+
+  /// Past the stretch's end the order is 0.
+  WARPWAVE_DEVICE void to_orders(Orders& orders, const Vector<T, kVector>& scores, int step) const {
 #pragma unroll
-      for (int i = 0; i < kVector; ++i) orders[i] = column + i < end ? order_of(next[i]) : 0;
-      next = load(first + kStep);
-      visit(column, orders);
+    for (int i = 0; i < kVector; ++i) orders[i] = column_at(step) + i < end() ? order_of(scores[i]) : 0;
+  }
+
+  /// The whole wave calls `visit(column, orders)` at each step along its stretch, of which `kFromHeld` are not read.
+  template <int kFromHeld = kHeld, typename Visit>
+  WARPWAVE_DEVICE void for_each_vector(Visit visit) const {
+#pragma unroll
+    for (int step = 0; step < kFromHeld; ++step)
+      if (has(step)) visit(column_at(step), held_[step]);
+    if (!has(kFromHeld)) return;
+    auto next = load(kFromHeld);
+    for (int step = kFromHeld; has(step); ++step) {
+      Orders orders;
+      to_orders(orders, next, step);
+      next = load(step + 1);
+      visit(column_at(step), orders);
     }
   }
 
   /// Calls `visit(order, column)`.
-  template <typename Visit>
+  template <int kFromHeld = kHeld, typename Visit>
   WARPWAVE_DEVICE void for_each_score(Visit visit) const {
-    for_each_vector([&](int column, const Orders& orders) {
+    for_each_vector<kFromHeld>([&](int column, const Orders& orders) {
 #pragma unroll
       for (int i = 0; i < kVector; ++i) visit(orders[i], column + i);
     });
@@ -125,7 +142,7 @@ class Row {
       if (count <= kMaxListed) {
         for (int i = thread_index(); i < count; i += kThreads) visit(shared_.listed[i], 1);
       } else {
-        for_each_score([&](uint32 order, int column) {
+        for_each_score<0>([&](uint32 order, int column) {
           if (bin_of(order) == bin) visit(rank_of(order, column), 1);
         });
       }
@@ -156,6 +173,7 @@ class Row {
   const Params& p_;
   const int length_, stretch_ = ceil_div(length_, kWaves* kStep) * kStep;
   Shared& shared_;
+  Orders held_[kHeld];
 };
 
 /// Of the block's row, or -1. The whole block calls this.

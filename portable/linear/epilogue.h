@@ -30,15 +30,15 @@ class Column {
     for (int half = 0; half < (kAffine ? kRowsPerColumn : 0); ++half) {
       const int row = weight_row(width, ww::min(column, width - 1), half);
       scale_[half] = epilogue.scales.data ? *epilogue.scales.at(matrix, half, row) : epilogue.scale;
-      bias_[half] = epilogue.bias.data ? to_float(*epilogue.bias.at(matrix, row)) : 0.0f;
+      bias_[half] = epilogue.bias.data ? *epilogue.bias.at(matrix, row) : T{};
     }
   }
 
   /// Of the sums with its first row and its last.
   WARPWAVE_DEVICE float result(float first, float last) const {
     if constexpr (kAffine) {
-      first = multiply_add(first, scale_[0], bias_[0]);
-      last = multiply_add(last, scale_[kRowsPerColumn - 1], bias_[kRowsPerColumn - 1]);
+      first = multiply_add(first, scale_[0], to_float(bias_[0]));
+      last = multiply_add(last, scale_[kRowsPerColumn - 1], to_float(bias_[kRowsPerColumn - 1]));
     }
     if constexpr (kGated) return gated<kActivation, kClamped>(first, last, clamp_);
     return kActivation == kRelu2 ? activate<kRelu2>(first) : first;
@@ -46,5 +46,6 @@ class Column {
 
  private:
   Clamp clamp_;
-  float scale_[kRowsPerColumn], bias_[kRowsPerColumn];
+  float scale_[kRowsPerColumn];
+  T bias_[kRowsPerColumn];  // As stored: to convert it would be to wait for its load.
 };

@@ -12,6 +12,7 @@ WARPWAVE_DEVICE void linear_tiles(const Params& p, SharedMemory& shared) {
   Loader<Unit> loader(p.matmul, tile);
   Product<Unit> product(p.matmul, tile);
   wait_for_prior_kernel();
+  const Column own = tile.own_column(p.matmul);
   multiply_tile(tile, loader, product, shared);
-  tile.write(p, shared.sums);
+  tile.write(p, own, shared.sums);
 }

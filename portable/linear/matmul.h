@@ -15,8 +15,13 @@ struct Matmul {
 
   /// `sum(half)` is the whole sum with one of the column's rows.
   template <typename Sum>
-  WARPWAVE_DEVICE void write(int matrix, int token, int column, Sum sum) const {
+  WARPWAVE_DEVICE void write(const Column& own, int token, int column, Sum sum) const {
     const float first = sum(0), last = kGated ? sum(1) : first;
-    *out.at(token, column) = from_float<T>(Column(epilogue, matrix, out_width, column).result(first, last));
+    *out.at(token, column) = from_float<T>(own.result(first, last));
+  }
+
+  template <typename Sum>
+  WARPWAVE_DEVICE void write(int matrix, int token, int column, Sum sum) const {
+    write(Column(epilogue, matrix, out_width, column), token, column, sum);
   }
 };

@@ -21,10 +21,16 @@ struct SplitTile : Tile {
     steps = ww::min<int>(p.split_steps, ceil_div<uint32>(p.matmul.in_width, kStepDepth) - first_step);
   }
 
+  /// Of the one column that a thread finishes. Read only then, a scale would end the kernel with a wait for memory.
+  WARPWAVE_DEVICE Column own_column(const Matmul& p) const {
+    static_assert(kThreads % (kTileRows / kRowsPerColumn) == 0);
+    return {p.epilogue, 0, p.out_width, first_column + int(unsigned_thread() % (kTileRows / kRowsPerColumn))};
+  }
+
   /// Writes the results, or with several splits their parts.
-  WARPWAVE_DEVICE void write(const Params& p, const TileSums& sums) const {
+  WARPWAVE_DEVICE void write(const Params& p, const Column& own, const TileSums& sums) const {
     finish(sums, [&](int token, int column, auto sum) {
-      if (p.splits == 1) return p.matmul.write(0, token, column, sum);
+      if (p.splits == 1) return p.matmul.write(own, token, column, sum);
 #pragma unroll
       for (int half = 0; half < kRowsPerColumn; ++half) *partial(p, split, token, column, half) = sum(half);
     });

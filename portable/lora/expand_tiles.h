@@ -2,11 +2,11 @@
 // columns. At each step a wave multiplies by 32 rows of B, which no other wave needs and so go straight to registers.
 // The products cross shared memory between two block barriers, so that y is read and written in long runs.
 //
-// Constants: those of problem.h; kThreads, kTokens; kRank, the largest rank rounded up to the unit's depth; kDense,
-// for B and y; kDenseHidden; kDynamicBytes, if the rows and the products take more than a kernel may declare.
+// Constants: those of hidden.h; kDense, for B and y; kDynamicBytes, if the rows and the products take more than a
+// kernel may declare.
 #pragma once
 
-#include "portable/lora/mapping.h"
+#include "portable/lora/hidden.h"
 #include "portable/primitives/tiles.h"
 
 constexpr int kRankSteps = kRank / kUnitDepth;
@@ -18,46 +18,6 @@ constexpr int kStagedRank = (kRank + 63) / 64 * 64;
 constexpr bool kIsLarge = kRank > 64 && kTokens >= 64;
 using HiddenOffset = SwizzledOffset<kStagedRank>;
 using ProductOffset = SwizzledOffset<kBlockColumns>;
-
-/// Adds up and rounds the splits of one slice's low-rank rows. Past the rank, and for a token of -1, they are zeros.
-template <typename Unit, bool kAligned>
-WARPWAVE_DEVICE void stage_hidden(const Params& p, int rank, const int* tokens, int slice, void* staged) {
-  constexpr int kSize = kChunk / 2, kPerRow = kRank / kSize, kPasses = (kTokens * kPerRow - 1) / kThreads + 1;
-  constexpr int kLoads = kIsLarge ? 16 : kTokens > kUnitRows ? 4 : 8;
-  constexpr int kInFlight = ww::min(kPasses, kAligned ? kLoads / kSplits : 1);
-#pragma unroll 1
-  for (uint32 first = thread_index(); first < kTokens * kPerRow; first += kInFlight * kThreads) {
-    Vector<Hidden, kSize> splits[kInFlight][kSplits];
-#pragma unroll
-    for (int i = 0; i < kInFlight; ++i) {
-      const int row = (first + i * kThreads) / kPerRow, column = (first + i * kThreads) % kPerRow * kSize;
-      const int token = row < kTokens ? tokens[row] : -1, end = token < 0 ? 0 : rank;
-#pragma unroll
-      for (int split = 0; split < kSplits; ++split) {
-        const Hidden* of_slice = p.hidden.at(split, token, slice * rank);
-        splits[i][split] = load_vector<kSize, kAligned>(of_slice, p.hidden.column_stride(), column, end);
-      }
-    }
-#pragma unroll
-    for (int i = 0; i < kInFlight; ++i) {
-      const int row = (first + i * kThreads) / kPerRow, column = (first + i * kThreads) % kPerRow * kSize;
-      const auto sums = make_vector<T, kSize>([&](int j) {
-        float sum = splits[i][0][j];
-#pragma unroll
-        for (int split = 1; split < kSplits; ++split) sum += splits[i][split][j];
-        return sum;
-      });
-#pragma unroll
-      for (int j = 0; j < kSize / 2; ++j) {
-        constexpr uint32 kUnitWords = kUnitDepth / 2, kChunkWords = kChunk / 2;
-        const uint32 word = column / 2 + j, moved = word - word % kUnitWords + Unit::place_of_word(word % kUnitWords);
-        if (row >= kTokens) continue;
-        HiddenOffset(row, moved / kChunkWords).in(staged).item[moved % kChunkWords] =
-            bit_cast<Words<T, kSize>>(sums).item[j];
-      }
-    }
-  }
-}
 
 /// A wave's 32 rows of B.
 template <typename Unit>
@@ -206,11 +166,12 @@ WARPWAVE_DEVICE void expand_tiles(const Params& p, void* dynamic = nullptr) {
     if (!kIsLarge) outputs.load(first, columns.end);
 
     wait_for_prior_kernel();
-    if (kDenseHidden && tile.rank % (kChunk / 2) == 0) {
-      stage_hidden<Unit, true>(p, tile.rank, tokens, slice, hidden);
-    } else {
-      stage_hidden<Unit, false>(p, tile.rank, tokens, slice, hidden);
-    }
+    constexpr int kLoads = kIsLarge ? 16 : kTokens > kUnitRows ? 4 : 8;
+    stage_hidden<kLoads>(p, tile.rank, tokens, slice, [&](int row, uint32 word, uint32 pair) {
+      constexpr uint32 kUnitWords = kUnitDepth / 2, kChunkWords = kChunk / 2;
+      const uint32 moved = word - word % kUnitWords + Unit::place_of_word(word % kUnitWords);
+      HiddenOffset(row, moved / kChunkWords).in(hidden).item[moved % kChunkWords] = pair;
+    });
     if (kIsLarge) outputs.load(first, columns.end);
     for (; first < columns.end; first += kBlockColumns) {
       const int next = first + kBlockColumns;

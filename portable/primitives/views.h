@@ -53,6 +53,13 @@ WARPWAVE_DEVICE int read_clamped(const Indices& indices, int index, int lower, i
   return fits ? clamp(low, lower, upper) : high < 0 ? lower : upper;
 }
 
+/// Divides a number under 2^31 in two instructions. A plain division takes twenty.
+struct Divisor {
+  uint32 value, multiplier, shift;
+
+  WARPWAVE_DEVICE uint32 divide(uint32 x) const { return uint64(x) * multiplier >> shift; }
+};
+
 /// A number for each index: from a tensor, or the same for all.
 struct Floats {
   const float* data;

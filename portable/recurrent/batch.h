@@ -30,8 +30,15 @@ struct Request {
   int save_at, save_slot;  ///< `save_at` is 0 if there is nothing to save.
 };
 
+/// With `kOneToken`, the batch has no `q_indptr`, drafts or saved states. That halves a decoding kernel's instructions.
+template <bool kOneToken = false>
 WARPWAVE_DEVICE Request read_request(const Batch& batch, int index) {
   Request request = {index, 1, -1, 0, true, false, 0, -1};
+  if constexpr (kOneToken) {
+    request.slot = batch.read_slot(batch.slots, index);
+    if (batch.has_state.data) request.has_state = *batch.has_state.at(index);
+    return request;
+  }
   // With no branch between these reads, they are in flight together.
   const bool has_bounds = batch.q_indptr.data;
   const Indices& bounds = has_bounds ? batch.q_indptr : batch.slots;

@@ -4,10 +4,11 @@
 // Each later block has a window of the batch's tokens, and takes the one further tile that starts there, if any does.
 //
 // Constants: T, Weight, State, kThreads, kResidentBlocks, kTaps, kVector, kBatch (tokens loaded at once), kDense,
-// kDenseWeights, kDenseStates.
+// kDenseWeights, kDenseStates, kOneToken (as in batch.h).
 #include "portable/primitives/activation.h"
 #include "portable/recurrent/batch.h"
 #include "portable/recurrent/prefetched.h"
+#include "portable/recurrent/stores.h"
 
 struct Params {
   Batch batch;
@@ -15,7 +16,8 @@ struct Params {
   View<Weight, 2> weight;
   View<Weight, 1> bias;
   View<State, 3> states;
-  int channels, parts, tile, has_silu;
+  Divisor parts;
+  int channels, tile, has_silu;
 };
 
 constexpr int kKept = kTaps - 1;
@@ -48,20 +50,20 @@ WARPWAVE_DEVICE Vector<Weight, kVector * kTaps> load_taps(const Params& p, int c
 }
 
 WARPWAVE_KERNEL(causal_conv, kThreads, kResidentBlocks) {
-  const int item = uint32(block_index()) / p.parts;
-  const int channel = (uint32(block_index()) % p.parts * kThreads + thread_index()) * kVector;
+  const int item = p.parts.divide(block_index());
+  const int channel = ((block_index() - item * p.parts.value) * kThreads + thread_index()) * kVector;
   wait_for_prior_kernel();
   if (channel >= p.channels) return;
   const auto taps = load_taps(p, channel);
   const auto bias =
       load_vector<kVector, kDenseWeights>(p.bias.data, p.bias.stride[0], channel, p.bias.data ? p.channels : 0);
 
-  const bool is_first = item < p.batch.requests;
+  const bool is_first = kOneToken || item < p.batch.requests;
   const int window = is_first ? 0 : (item - p.batch.requests) * p.tile;
-  const Request request = read_request(p.batch, is_first ? item : request_at(p.batch, window));
+  const Request request = read_request<kOneToken>(p.batch, is_first ? item : request_at(p.batch, window));
   const int first = is_first ? 0 : ceil_div<uint32>(ww::max(window - request.start, 0), p.tile) * p.tile;
   if (first >= request.length || (first == 0 && !is_first)) return;
-  const int end = ww::min(request.length - first, p.tile) + first;
+  const int end = kOneToken ? 1 : ww::min(request.length - first, p.tile) + first;
 
   // Both walk down the tile, which spares a 64-bit product for each token.
   const T* input = p.x.at(request.start + first);
@@ -78,16 +80,16 @@ WARPWAVE_KERNEL(causal_conv, kThreads, kResidentBlocks) {
     store_vector<kDense>(output, p.out.column_stride(), channel, p.channels, result);
     output += p.out.stride[0];
   };
+  Prefetched<T, kVector> next[kBatch];
+#pragma unroll
+  for (int i = 0; i < kBatch; ++i) next[i] = load_next(first + i);
   if (request.slot < 0) {
     for (int place = first; place < end; ++place) store_next({});
     return;
   }
 
-  Prefetched<T, kVector> next[kBatch];
   Inputs before[kKept];
   StateRow older[kKept];
-#pragma unroll
-  for (int i = 0; i < kBatch; ++i) next[i] = load_next(first + i);
 #pragma unroll
   for (int i = 0; i < kKept; ++i) {
     before[i] = load(p.x.at(request.start + first - kKept + i), !is_first);
@@ -99,7 +101,8 @@ WARPWAVE_KERNEL(causal_conv, kThreads, kResidentBlocks) {
   // Writes the inputs from `from` up to `to`, counted from the first new token. Those below 0 were in the state.
   const auto keep = [&](int slot, int from, int to) {
     const auto put = [&](int place, const StateRow& row) {
-      store_vector<kDenseStates>(p.states.at(slot, place - from), p.states.column_stride(), channel, p.channels, row);
+      const int64 stride = kDenseStates ? 1 : p.states.column_stride();
+      store_whole<kDenseStates>(p.states.at(slot, place - from) + channel * stride, stride, p.channels - channel, row);
     };
 #pragma unroll
     for (int i = 0; i < kKept; ++i) {
@@ -107,7 +110,7 @@ WARPWAVE_KERNEL(causal_conv, kThreads, kResidentBlocks) {
     }
 #pragma unroll 1
     for (int place = ww::max(from, 0); place < to; ++place) {
-      const Inputs row = load(p.x.at(request.start + place), true);
+      const Inputs row = kOneToken ? bit_cast<Inputs>(next[0].words) : load(p.x.at(request.start + place), true);
       put(place, make_vector<State, kVector>([&](int j) { return row[j]; }));
     }
   };

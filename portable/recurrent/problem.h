@@ -55,6 +55,7 @@ struct Params {
   TokenFactors* factors;
   T* rows;
   float* decays;
+  Divisor blocks_per_request, teams_per_head, heads_per_key;  // Of recurrent_step.cu.
   int heads, key_heads, group, key_dim, value_dim;
   int longest_stepped, most_chunks, most_long_requests;
   float scale, dt_min, dt_max;

@@ -29,8 +29,18 @@ WARPWAVE_KERNEL(recurrent_plan, kWaveSize) {
       const bool fits = before.chunks + own.chunks <= p.most_chunks;
       p.long_requests[before.requests] = {fits ? index : -1, int(before.chunks)};
     }
-    for (uint32 i = 0; i < own.chunks && before.chunks + i < p.most_chunks; ++i)
-      p.chunks[before.chunks + i] = chunks[i];
+    // The lanes share out each request's chunks, of which a long one has hundreds.
+    for (uint32 left = own.requests; const uint32 owner = wave_max(left ? thread_index() + 1 : 0);) {
+      const bool is_owner = thread_index() + 1 == owner;
+      const auto of_owner = [&](uint32 value) { return wave_max(is_owner ? value : 0); };
+      Chunks shared = chunks;
+      shared.start = of_owner(chunks.start), shared.length = of_owner(chunks.length),
+      shared.save_at = of_owner(chunks.save_at);
+      const uint32 first = of_owner(before.chunks);
+      for (uint32 i = thread_index(); i < shared.count() && first + i < p.most_chunks; i += kWaveSize)
+        p.chunks[first + i] = shared[i];
+      if (is_owner) left = 0;
+    }
   }
   for (uint32 i = passed.requests + thread_index(); i < p.most_long_requests; i += kWaveSize) p.long_requests[i] = {-1};
   for (uint32 i = passed.chunks + thread_index(); i < p.most_chunks; i += kWaveSize) p.chunks[i] = {};

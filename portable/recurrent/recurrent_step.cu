@@ -3,10 +3,12 @@
 // Rows of a state are independent. A team of lanes shares kVector of them, and each lane has eight keys of each. That
 // tile moves in 16-byte vectors whichever dimension of the pool is dense.
 //
-// Constants: those of problem.h, kThreads, kTeam, kLayout.
+// Constants: those of problem.h, kThreads, kTeam, kLayout, kResidentBlocks, kOneToken, kIsWhole (teams have no spare
+// keys, and heads no spare rows).
 #include "portable/primitives/reduce.h"
 #include "portable/recurrent/prefetched.h"
 #include "portable/recurrent/problem.h"
+#include "portable/recurrent/stores.h"
 
 enum Layout { kStrided, kKeysAdjoin, kValuesAdjoin };
 
@@ -24,6 +26,9 @@ WARPWAVE_DEVICE float sum_over_team(float value) {
   return value;
 }
 
+/// From a lane's first on.
+WARPWAVE_DEVICE int keys_left(int key_dim) { return kIsWhole ? kTeam * kKeys : key_dim - key_index(0); }
+
 /// A lane's keys are runs of kVector, this far apart.
 constexpr int kRunStep = kTeam * kVector;
 
@@ -37,7 +42,7 @@ struct KeyRuns {
     const Element* own = view.at(token, head) + uint32(key_index(0)) * stride;
 #pragma unroll
     for (int i = 0; i < kRuns; ++i)
-      run[i] = load_vector<kVector, kDense>(own, stride, i * kRunStep, key_dim - key_index(0));
+      run[i] = load_vector<kVector, kDense>(own, stride, i * kRunStep, keys_left(key_dim));
   }
 
   WARPWAVE_DEVICE float operator[](int i) const { return run[i / kVector][i % kVector]; }
@@ -51,20 +56,6 @@ struct Token {
   Beta beta;
 };
 
-/// Left to itself, NVIDIA's compiler writes half of a float32 state's vectors a word at a time.
-WARPWAVE_DEVICE void store_state(State* address, int64 stride, int end, const Vector<State, kVector>& vector) {
-#if !defined(__HIP__)
-  if constexpr (kDense) {
-    const auto words = bit_cast<Words<State, kVector>>(vector);
-    asm volatile("{ .reg .pred p; setp.gt.s32 p, %5, 0; @p st.global.v4.b32 [%0], {%1, %2, %3, %4}; }" ::"l"(address),
-                 "r"(words.item[0]), "r"(words.item[1]), "r"(words.item[2]), "r"(words.item[3]), "r"(end)
-                 : "memory");
-    return;
-  }
-#endif
-  store_vector<kDense>(address, stride, 0, end, vector);
-}
-
 /// Rows of one head from `first`, of which `count` or kVector are there. With kDense that is all or none.
 struct Rows {
   uint32 head, first;
@@ -77,7 +68,7 @@ struct Rows {
     const int64 row_stride = kLayout == kValuesAdjoin ? 1 : p.states.stride[2];
     const int64 key_stride = kLayout == kKeysAdjoin ? 1 : p.states.stride[3];
     State* own = p.states.at(uint32(slot), head) + (first * row_stride + uint32(key_index(0)) * key_stride);
-    const int keys = slot >= 0 && count > 0 ? p.key_dim - key_index(0) : 0;
+    const int keys = slot >= 0 && count > 0 ? keys_left(p.key_dim) : 0;
 #pragma unroll
     for (int n = 0; n < kKeys; ++n) {
       if constexpr (kLayout == kValuesAdjoin) {
@@ -102,20 +93,21 @@ struct Rows {
 
   WARPWAVE_DEVICE void store(const Params& p, int slot) {
     for_each_vector(p, slot, [&](State* address, int64 stride, int end, auto at) {
-      store_state(address, stride, end, make_vector<State, kVector>(at));
+      store_whole<kDense>(address, stride, end, make_vector<State, kVector>(at));
     });
   }
 };
 
-WARPWAVE_KERNEL(recurrent_step, kThreads) {
+WARPWAVE_KERNEL(recurrent_step, kThreads, kResidentBlocks) {
   constexpr uint32 kTeams = kThreads / kTeam;
-  const uint32 teams_per_head = ceil_div(p.value_dim, kVector), parts = ceil_div(p.heads * teams_per_head, kTeams);
-  const uint32 thread = thread_index(), index = block_index() / parts;
-  const uint32 team = block_index() % parts * kTeams + thread / (kTeam * kApart) * kApart + thread % kApart;
+  const uint32 thread = thread_index(), index = p.blocks_per_request.divide(block_index());
+  const uint32 team = (block_index() - index * p.blocks_per_request.value) * kTeams +
+                      thread / (kTeam * kApart) * kApart + thread % kApart;
   // A team past the last head still joins the shuffles.
-  const uint32 head = ww::min<uint32>(team / teams_per_head, p.heads - 1), key_head = head / p.group;
-  const uint32 first = (team - head * teams_per_head) * kVector;
-  Rows rows = {head, first, p.value_dim - int(first)};
+  const uint32 head = ww::min<uint32>(p.teams_per_head.divide(team), p.heads - 1),
+               key_head = p.heads_per_key.divide(head);
+  const uint32 first = (team - head * p.teams_per_head.value) * kVector;
+  Rows rows = {head, first, kIsWhole ? kVector : p.value_dim - int(first)};
   const auto values_in = [&](const View<T, 3>& view, uint32 token) {
     return view.at(token, head) + first * (kDense ? 1 : view.column_stride());
   };
@@ -139,14 +131,16 @@ WARPWAVE_KERNEL(recurrent_step, kThreads) {
   float bias[kChannelDecay ? kKeys : 1];
 #pragma unroll
   for (int i = 0; i < (kChannelDecay ? kKeys : 1); ++i) bias[i] = p.bias.at(head, ww::min(key_index(i), p.key_dim - 1));
-  const Request request = read_request(p.batch, index);
-  if (request.length == 0 || is_chunked(p, request)) return;
+  const Request request = read_request<kOneToken>(p.batch, index);
+  Token next;
+  if (kOneToken) next = load_token(index);
+  if (!kOneToken && (request.length == 0 || is_chunked(p, request))) return;
   if (request.slot < 0) {
     for (int step = 0; step < request.length; ++step) store_result(request.start + step, {});
     return;
   }
   rows.load(p, source_slot(p, request, index));
-  Token next = load_token(request.start);
+  if (!kOneToken) next = load_token(request.start);
 
   for (int step = 0; step < request.length; ++step) {
     const Token token = next;

@@ -3,6 +3,7 @@
 // A wave holds 16 rows of one head's state as float32 sums, from the first chunk to the last. Every product is done
 // transposed, so that the sums of one are the A operand of the next and never leave the registers. The block's waves
 // share the B operands, which come through a ring of stages. Results leave through shared memory, in whole vectors.
+// As many waves again may do all that copying, which is a third of the instructions.
 //
 // Beyond tiles.h, a unit gives `state_sum`, which is `panel_sum` to write to. As an A operand, a lane's sums from 8n on
 // go with the chunk `state_chunk() + n * kStateChunkStep` of B's rows. `depth_of_token` is where `to_a_operand` puts
@@ -119,7 +120,9 @@ struct StateRows {
   using ByToken = Products[kChunkTokens / kUnitRows];
   PanelProducts sums[kPanels];
 
-  WARPWAVE_DEVICE static int value_index(int i) { return unsigned_thread() / kWaveSize * kUnitRows + Unit::a_row(i); }
+  WARPWAVE_DEVICE static int value_index(int i) {
+    return unsigned_thread() % kThreads / kWaveSize * kUnitRows + Unit::a_row(i);
+  }
 
   /// Calls `visit(row, column, end, at)` for each run of keys in a slot. `at(j)` is the register of its element `j`.
   template <typename Visit>
@@ -242,7 +245,8 @@ struct StateRows {
   }
 };
 
-template <typename Unit>
+/// The whole block meets at each step's barrier, whichever of the two roles a wave has.
+template <typename Unit, bool kCopies, bool kMultiplies>
 struct Scan {
   const Params& p;
   Shared& shared;
@@ -250,19 +254,30 @@ struct Scan {
   int head, first_value, save_slot;
   float skip;
   ValueRows out;
+  ChunkLoader<Unit> loader;
   StateRows<Unit> state;
 
+  WARPWAVE_DEVICE void start(Stage& stage, int step) {
+    if constexpr (kCopies) loader.start(stage, step);
+  }
+  WARPWAVE_DEVICE void load(int step) { loader.load(step); }
+  WARPWAVE_DEVICE void store(Stage& stage, int step) { loader.store(stage, step); }
+
   /// A barrier must lie between a step and this.
-  WARPWAVE_DEVICE void write_results(uint32 step) const { out.write(shared.results[step % 2], chunks[step]); }
+  WARPWAVE_DEVICE void write_results(uint32 step) const {
+    if constexpr (kCopies) out.write(shared.results[step % 2], chunks[step]);
+  }
 
   WARPWAVE_DEVICE void add(Stage& stage, uint32 step) {
     if (step > 0) write_results(step - 1);
-    state.advance(stage, shared.results[step % 2], skip);
-    if (step + 1 == chunks.before_save()) state.store(p, save_slot, head, first_value);
+    if constexpr (kMultiplies) {
+      state.advance(stage, shared.results[step % 2], skip);
+      if (step + 1 == chunks.before_save()) state.store(p, save_slot, head, first_value);
+    }
   }
 };
 
-template <typename Unit>
+template <typename Unit, bool kCopies = true, bool kMultiplies = true>
 WARPWAVE_DEVICE void scan_chunks(const Params& p, Shared& shared) {
   const uint32 parts = ceil_div(p.value_dim, kValues), block = block_index();
   const int head = block / parts % p.heads, first_value = block % parts * kValues;
@@ -272,18 +287,18 @@ WARPWAVE_DEVICE void scan_chunks(const Params& p, Shared& shared) {
 
   const Request request = read_request(p.batch, listed.index);
   const Chunks chunks(request);
-  Scan<Unit> scan = {p,
-                     shared,
-                     chunks,
-                     head,
-                     first_value,
-                     request.save_slot,
-                     kIsDelta ? 0.0f : p.skip.at(head),
-                     {p.out, head, first_value, p.value_dim}};
-  scan.state.load(p, source_slot(p, request, listed.index), head, first_value);
-  ChunkLoader<Unit> loader(p, chunks, head, listed.first_chunk, first_value);
-  through_stages<Unit, kStages>(shared.stages, chunks.count(), loader, scan);
-  scan.state.store(p, request.slot, head, first_value);
+  Scan<Unit, kCopies, kMultiplies> scan = {p,
+                                           shared,
+                                           chunks,
+                                           head,
+                                           first_value,
+                                           request.save_slot,
+                                           kIsDelta ? 0.0f : p.skip.at(head),
+                                           {p.out, head, first_value, p.value_dim},
+                                           {p, chunks, head, listed.first_chunk, first_value}};
+  if constexpr (kMultiplies) scan.state.load(p, source_slot(p, request, listed.index), head, first_value);
+  through_stages<Unit, kStages>(shared.stages, chunks.count(), scan, scan);
+  if constexpr (kMultiplies) scan.state.store(p, request.slot, head, first_value);
   block_barrier();
   scan.write_results(chunks.count() - 1);
 }

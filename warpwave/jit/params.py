@@ -94,6 +94,12 @@ def float_array(values: Sequence[float]) -> Field:
     return Field(struct.pack(f"<{len(values)}f", *values), 4)
 
 
+def divisor(value: int) -> Field:
+    """`Divisor`."""
+    shift = 31 + (value - 1).bit_length()
+    return Field(struct.pack("<3I", value, -(-(1 << shift) // value), shift), 4)
+
+
 def tensor_map(tensor: TensorInfo | None, dims: Sequence[tuple[int, int, int]] = (), swizzled: bool = True) -> Field:
     """`TensorMap`: a TMA descriptor. `dims` has (size, stride in elements, box), innermost first."""
     if tensor is None:

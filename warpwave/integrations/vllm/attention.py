@@ -275,9 +275,7 @@ def refusal(wanted: Any, heads: int | None) -> str | None:
         return "dual-chunk attention not supported"
     capability = current_platform.get_device_capability()
     reasons = WarpwaveBackend.validate_configuration(device_capability=capability, **wanted._asdict())
-    cases = {"heads over 256": wanted.head_size > 256, "multimodal prefixes": wanted.use_mm_prefix}
-    unnamed = (switch.against("attention", case) for case, applies in cases.items() if applies)
-    return "; ".join(reasons) or next(filter(None, unnamed), None)
+    return "; ".join(reasons) or switch.against("attention", "multimodal prefixes" if wanted.use_mm_prefix else "")
 
 
 def rehearse(runner: Any) -> None:

@@ -80,6 +80,9 @@ def _by_vllm(match: Match, turned: list[Node], head_size: int) -> _Rotation:
     (rope, first), (same, second) = (match.take(each, operator.getitem) for each in turned)
     require(rope is same and (first, second) == (0, 1))
     positions, q, k, size, cos_sin, is_neox = match.take(rope, _ROPE)
+    # gpt-oss casts its whole float32 table in each layer, which Inductor would have fused away.
+    if is_call(cos_sin, "to") and value(cos_sin.args[0]).device == value(cos_sin).device:
+        cos_sin = match.take(cos_sin, "to")[0]
     require(size == head_size and value(positions).ndim == 1 and value(cos_sin).ndim == 2)
     return _Rotation([q, k], positions, cos_sin, is_neox)
 

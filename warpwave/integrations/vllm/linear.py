@@ -9,9 +9,7 @@ from vllm.model_executor.layers.linear import LinearBase, UnquantizedLinearMetho
 from vllm.model_executor.layers.vocab_parallel_embedding import UnquantizedEmbeddingMethod
 
 import warpwave
-from warpwave.integrations.vllm import fit, product, quantized_linear, report, switch
-
-_LEAST_SIZE = 1024
+from warpwave.integrations.vllm import fit, product, quantized_linear, report
 
 
 class _Product:
@@ -39,10 +37,8 @@ def _refusal(layer: Any, config: Any) -> str | None:
     if envs.VLLM_BATCH_INVARIANT:
         return "batch invariance is not supported"
     rows, width = layer.weight.shape
-    cases = {"not Hopper": fit.arch() != "sm_90", "small": min(rows, width) < _LEAST_SIZE}
-    case = next(filter(cases.get, cases), "" if isinstance(layer, LinearBase) else "logits")
     x, weight = (fit.tensor(layer.weight.dtype, size, width) for size in (1, rows))
-    return switch.against("linear", case) or fit.refusal(warpwave.linear, x, weight)
+    return product.against() or fit.refusal(warpwave.linear, x, weight)
 
 
 install = functools.cache(quantized_linear.install)

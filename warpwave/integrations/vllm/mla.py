@@ -198,10 +198,10 @@ def refusal(wanted: Any, heads: int | None) -> str | None:
     capability, lengths = current_platform.get_device_capability(), fit.tensor(torch.int32, 1)
     if reasons := WarpwaveMLABackend.validate_configuration(device_capability=capability, **wanted._asdict()):
         return "; ".join(reasons)
-    is_behind = wanted.kv_cache_dtype in fit.FP8_CACHES and fit.arch() == "sm_90" and (heads or 1) > 16
+    is_behind = wanted.kv_cache_dtype in fit.FP8_CACHES and fit.arch() == "sm_90" and (heads or 1) > 32
     return (
         kernel_refusal(warpwave.mla_attention, wanted, heads, lengths[None], lengths)
-        or switch.against("mla", "Hopper, FP8 cache, over 16 heads" if is_behind else "")
+        or switch.against("mla", "Hopper, FP8 cache, over 32 heads" if is_behind else "")
         or switch.against("mla", "" if wanted.head_size == 576 else "not 512 + 64")
     )
 

@@ -35,7 +35,7 @@ class WarpwavePlatform(_detected()):  # type: ignore[misc]
     @classmethod
     def pre_register_and_update(cls, parser: Any = None) -> None:
         super().pre_register_and_update(parser)
-        if switch.against("attention", "heads over 256") is None:
+        if switch.against("attention") is None:
             patches.leave_gemma4_its_choice()
 
     @classmethod

@@ -12,16 +12,20 @@ from vllm.model_executor.layers.quantization.utils import w8a8_utils
 
 import warpwave
 from warpwave.core.matrix import FP8_BLOCK
-from warpwave.integrations.vllm import layers, report
+from warpwave.integrations.vllm import fit, layers, report, switch
 
 # With more, torch's own is as fast.
-MOST_PLAIN_TOKENS = 16
+MOST_PLAIN_TOKENS = 32
 # With more, the product is bound by arithmetic, and CUTLASS has the FP8 tensor cores.
-MOST_FP8_TOKENS = 128
+MOST_FP8_TOKENS = 64
 GATED_ROW = "a gated activation, in its linear layer"
 
 _unmade: dict[tuple[Any, ...], Callable[..., Any]] = {}
 """For each kind of product that has gone to another library, the call that a step with few tokens will make."""
+
+
+def against(case: str = "") -> str | None:
+    return switch.against("linear", case if fit.arch() == "sm_90" else "not Hopper")
 
 
 def cutlass_takes(weight: Tensor, scale: Tensor) -> bool:

@@ -10,12 +10,12 @@ from vllm.scalar_type import scalar_types
 
 import warpwave
 from warpwave.core.sizes import ceil_div
-from warpwave.integrations.vllm import fit, patches, product, report, switch
+from warpwave.integrations.vllm import fit, patches, product, report
 
 
 def _answer(name: str, why: str | None, dtype: torch.dtype, weight: Tensor, scale: Tensor) -> tuple[bool, str | None]:
     width = weight.shape[1] * (8 if weight.dtype == torch.int32 else 1)
-    why = switch.against("linear", "quantised") or why
+    why = product.against("FP8 blocks" if weight.is_floating_point() and scale.ndim == 2 else "") or why
     why = why or fit.refusal(warpwave.linear, fit.tensor(dtype, 1, width), weight, scale=scale)
     if not why and product.cutlass_takes(weight, scale):
         name += f", up to {product.MOST_FP8_TOKENS} tokens"

@@ -38,7 +38,9 @@ def _delta_parts(step: Any) -> Iterator[Part]:
     if has_drafts:
         batch = {"slots": step.spec_state_indices_tensor, "q_indptr": step.spec_query_start_loc}
         yield step.spec_token_indx if has_others else whole, {**batch, "accepted": step.num_accepted_tokens}
-    if has_others:
+    if not has_drafts and not step.num_prefills and step.checkpoint is None:
+        yield whole, {"slots": step.non_spec_state_indices_tensor[whole]}
+    elif has_others:
         batch = {"slots": step.non_spec_state_indices_tensor, "q_indptr": step.non_spec_query_start_loc}
         batch |= {"has_state": step.has_initial_state, **_saves(step.checkpoint)}
         yield step.non_spec_token_indx if has_drafts else whole, batch
@@ -115,7 +117,8 @@ class _Recurrent(PluggableLayer):
         # The input is a slice of a projection, whose rows may not be aligned.
         for spare in (0, 1):
             x = weight.new_empty(2, len(weight) + spare, dtype=dtype)[:, spare:]
-            self._run(x, g, beta, out, {"slots": indices[:2], "q_indptr": indices})
+            for q_indptr in (None, indices):
+                self._run(x, g, beta, out, {"slots": indices[:2], "q_indptr": q_indptr})
 
 
 class WarpwaveGatedDeltaNet(_Recurrent, QwenGatedDeltaNetAttention):

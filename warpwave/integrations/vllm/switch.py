@@ -18,17 +18,17 @@ _FUSED = "Inductor fuses it with its neighbours"
 _UNMEASURED = "ours is not known to be faster"
 
 PARTS: dict[str, dict[str, str]] = {
-    "attention": {"heads over 256": _UNMEASURED, "multimodal prefixes": _UNMEASURED},
-    "mla": {"Hopper, FP8 cache, over 16 heads": "FlashMLA's FP8 queries are faster", "not 512 + 64": _UNMEASURED},
-    "sparse": {"compiled": _UNMEASURED, "not compiled": _UNMEASURED},
-    "linear": {"not Hopper": _UNMEASURED, "small": _UNMEASURED, "quantised": _UNMEASURED, "logits": _UNMEASURED},
-    "fusion": {"compiled": _UNMEASURED, "not compiled": _UNMEASURED},
+    "attention": {"multimodal prefixes": _UNMEASURED},
+    "mla": {"Hopper, FP8 cache, over 32 heads": "FlashMLA's FP8 queries are faster", "not 512 + 64": _UNMEASURED},
+    "sparse": dict.fromkeys(("compiled", "not compiled"), "FlashMLA and DeepGEMM are faster"),
+    "linear": {"not Hopper": _UNMEASURED, "FP8 blocks": "DeepGEMM is faster on all but the fewest tokens"},
+    "fusion": {"not compiled": "it works on the compiled graph"},
     "routing": {},
     "experts": {"other layers": _UNMEASURED},
     "lora": {},
     "sampling": {},
     "verification": {},
-    "recurrent": {"compiled": _UNMEASURED, "not compiled": _UNMEASURED},
+    "recurrent": {},
     "norm": {"compiled": _FUSED, "not compiled": _UNMEASURED},
     "rope": {"compiled": _FUSED, "not compiled": _UNMEASURED},
     "activation": {"compiled": _FUSED, "not compiled": _UNMEASURED},

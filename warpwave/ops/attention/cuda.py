@@ -7,7 +7,7 @@ from warpwave.core.tensors import TensorInfo
 from warpwave.jit import params
 from warpwave.jit.recipe import Launch, Recipe
 from warpwave.ops.attention import cuda_tiles as tiles
-from warpwave.ops.attention.cuda_plan import WARP_ROWS, plan_launch, schedule_bytes, stream_rows
+from warpwave.ops.attention.cuda_plan import DRAFT_ROWS, WARP_ROWS, plan_launch, schedule_bytes, stream_rows
 from warpwave.ops.attention.cuda_scratch import Scratch, most_split_tile_blocks
 from warpwave.ops.attention.fields import Batch, fold_keys, keys_and_values, window_fields
 
@@ -51,6 +51,12 @@ def _tensor_fields(call: Call, k: TensorInfo, v: TensorInfo) -> dict[str, params
     }
 
 
+def _even(slices: int, requests: int) -> int:
+    """Up to an eighth fewer slices, if then requests of one length would not be split."""
+    fewer = ceil_div(requests, ceil_div(requests, slices)) if slices and requests else 0
+    return fewer if 8 * fewer >= 7 * slices else slices
+
+
 def _fit_splits(scratch: Scratch, slices: int, slice_blocks: int, prefill_blocks: int) -> tuple[int, int, int]:
     """The slices, and the blocks for streaming and for tiles, that the workspace has room for."""
     # Half the slices still fill the memory bus. Below that it is better to split nothing.
@@ -89,12 +95,19 @@ def attention(call: Call, on_wgmma: bool = False) -> Recipe:
     workers, slice_blocks = stream.workers if stream else 0, 2 * batch.kv_heads * (rows // WARP_ROWS)
     block_rows = min(most_rows, WARP_ROWS)
     scratch = Scratch(0 if schedule else schedule_bytes(batch), block_rows, v.shape[-1], call["workspace"])
-    most_slices = max(device.multiprocessors * workers // batch.kv_heads, 1) if stream else 0
+    tracks = batch.kv_heads * ceil_div(rows, DRAFT_ROWS)
+    most_slices = max(device.multiprocessors * workers // tracks, 1) if stream else 0
     most_prefill_blocks = most_split_tile_blocks(batch, device.multiprocessors) if tile and not is_invariant else 0
-    slices, decode_blocks, prefill_blocks = _fit_splits(scratch, most_slices, slice_blocks, most_prefill_blocks)
+    slices, decode_blocks, prefill_blocks = _fit_splits(
+        scratch, _even(most_slices, batch.requests), slice_blocks, most_prefill_blocks
+    )
     places, scratch_bytes = scratch.place(decode_blocks + prefill_blocks)
     if schedule:
         places["schedule"] = params.pointer(schedule)
+    # Where the shapes foretell no tiles, a counter for them is not worth the launch that would zero it.
+    has_counter = not schedule or rows == WARP_ROWS
+    if not has_counter:
+        places["next_item"] = params.pointer(None)
 
     fields = {
         **_tensor_fields(call, k, v),
@@ -107,6 +120,8 @@ def attention(call: Call, on_wgmma: bool = False) -> Recipe:
         **window_fields(call),
         "multiprocessors": device.multiprocessors,
         "stream_workers": workers,
+        "row_tiles": tracks // batch.kv_heads,
+        "tracks": tracks,
         "slices": slices,
         "decode_blocks": decode_blocks,
         "prefill_blocks": prefill_blocks,
@@ -135,7 +150,7 @@ def attention(call: Call, on_wgmma: bool = False) -> Recipe:
     launches = []
     if not schedule:
         launches.append(plan_launch(call, batch, places["schedule"], places["next_item"], rows))
-    elif tile:
+    elif tile and has_counter:
         launches.append(
             Launch(
                 "kernels_cuda/attention/sm80_attention_reset.cu",
@@ -147,7 +162,7 @@ def attention(call: Call, on_wgmma: bool = False) -> Recipe:
         )
     if tile:
         launches.append(launch(tile, device.multiprocessors))
-    decode_grid = ceil_div(slices * batch.kv_heads, workers) if stream else 0
+    decode_grid = ceil_div(slices * tracks, workers) if stream else 0
     if stream:
         launches.append(launch(stream, decode_grid))
     launches.append(launch(tiles.merge_kernel(workers, rows), max(device.multiprocessors, decode_grid)))

@@ -16,6 +16,8 @@ _REQUEST_BYTES = 64
 _THREADS = 256
 DRAFT_ROWS = 64
 """Those of one wgmma."""
+# Of so many rows each, which a stream may cut a request into.
+_ROW_TILES = (1, 2, 4, 8)
 
 
 def stream_rows(call: Call, batch: Batch) -> int:
@@ -27,8 +29,16 @@ def stream_rows(call: Call, batch: Batch) -> int:
     if not call.device.has("wgmma") or call["batch_invariant"] or not batch.requests:
         return WARP_ROWS
     queries = batch.tokens // batch.requests
-    is_drafts = WARP_ROWS < queries * batch.group <= DRAFT_ROWS and queries * batch.requests == batch.tokens
-    return DRAFT_ROWS if is_drafts else WARP_ROWS
+    rows = queries * batch.group
+    if rows <= WARP_ROWS or queries * batch.requests != batch.tokens:
+        return WARP_ROWS
+    # With more rows, the kernel for tiles is faster once it fills the GPU with no splits.
+    for tiles in _ROW_TILES:
+        if rows <= tiles * DRAFT_ROWS and (
+            tiles == 1 or tiles * batch.requests * batch.kv_heads <= call.device.multiprocessors
+        ):
+            return tiles * DRAFT_ROWS
+    return WARP_ROWS
 
 
 def schedule_bytes(batch: Batch) -> int:

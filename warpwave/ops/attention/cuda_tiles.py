@@ -70,6 +70,7 @@ def decode_kernel(k: TensorInfo, v: TensorInfo, device: Device) -> Shape:
 
 
 def merge_kernel(workers: int, stream_rows: int) -> Shape:
+    stream_rows = min(stream_rows, DRAFT_ROWS)
     # As many warps as fit in the registers that the streaming kernel leaves.
     warps = 8 if workers == 8 or stream_rows > WARP_ROWS else 16
     constants = {"kStreamRows": stream_rows, "kWarps": warps, "kHelpers": warps // max(workers, 1)}
@@ -113,6 +114,8 @@ def _wgmma_pipeline(call: Call, k: TensorInfo, v: TensorInfo, rows: int) -> tupl
     stages = min(room(keys), _WGMMA_MOST_DEEP_STAGES if is_fp8 or rows == DRAFT_ROWS else _WGMMA_MOST_STAGES)
     constants = {
         "kRows": rows,
+        # It costs a few percent where the tensor cores are the bound.
+        "kTakesTurns": rows == TILE_ROWS and (is_fp8 or v.shape[-1] <= 64),
         "kKeys": keys,
         "kStages": stages,
         "kWideStages": _WIDE_STAGES,

@@ -13,6 +13,8 @@ from warpwave.ops.attention.fields import keys_and_values, window_fields
 from warpwave.ops.attention.item_plan import NARROW, PLANNED, WIDE, Division, Tiling, plan_launch
 
 _FINISH_BLOCKS_PER_MULTIPROCESSOR = 16
+# As in portable/attention/attention_merge.cu.
+_PARTS_AT_ONCE = 8
 
 ChooseKernel = Callable[[Call, int], tuple[str, Mapping[str, int]]]
 """Takes the call and a shape of tile. Gives a source and its own constants: `kThreads`, and `kSharedBytes` if the
@@ -28,7 +30,7 @@ class Kernels:
     """Of keys and of values, as the kernels pad them."""
     tiling: Tiling = PLANNED
     merge_team: int = 1
-    """How many lanes share out the parts of a row."""
+    """How many lanes share out the parts of a row, where it likely has more than one lane reads at once."""
 
 
 def _pages(tensor: TensorInfo) -> params.Field:
@@ -84,7 +86,8 @@ def _finish(kernels: Kernels, call: Call, division: Division, places: Mapping[st
     _, q_heads, value_dim = out.shape
     # Prompts have many rows and few parts, so a wave takes several heads. Decode needs all the lanes that it can use.
     has_many_rows = batch.tokens * batch.group > kernels.tiling.most_narrow_rows * batch.requests
-    team = kernels.merge_team
+    tiles = max(batch.requests, batch.tokens * batch.group // kernels.tiling.wide_rows) * batch.kv_heads
+    team = kernels.merge_team if 2 * _PARTS_AT_ONCE * tiles < division.wanted_items[has_many_rows] else 1
     columns = 16 if has_many_rows and team == 1 else 4
     row_threads = next_power_of_two(kernels.head_dims[1] // columns * team)
     threads = round_up(row_threads, device.wave_size)

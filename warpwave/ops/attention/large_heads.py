@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from warpwave.core.call import Call
+from warpwave.core.errors import Declined
 from warpwave.jit.recipe import Recipe
 from warpwave.ops.attention import items
 from warpwave.ops.attention.fields import Batch, fold_keys, keys_and_values
-from warpwave.ops.attention.item_plan import Tiling
+from warpwave.ops.attention.item_plan import NARROW, Tiling
 
 HEAD_DIM = 512
 """Smaller ones are padded to this."""
@@ -27,6 +28,9 @@ _ITEM_BYTES = 128
 _MOST_STAGES = 4
 # What CUDA keeps of shared memory for each block.
 _RESERVED_BYTES = 1024
+
+# As in kernels_cuda/attention/sm90_attention_large.cu.
+_WGMMA_ROWS, _WGMMA_STAGES, _WGMMA_STAGE_BYTES = 128, 6, 16 << 10
 
 
 def _ring_stages(shared_bytes: int, waves: int, blocks: int) -> int:
@@ -60,7 +64,33 @@ def _kernel(call: Call, shape: int) -> tuple[str, Mapping[str, int]]:
     return "kernels_cuda/attention/sm80_attention_large.cu", constants
 
 
-def attention(call: Call) -> Recipe:
+def _hopper_kernel(call: Call, shape: int) -> tuple[str, Mapping[str, int]]:
+    if shape == NARROW:
+        return _kernel(call, shape)
+    batch, (k, v) = Batch.of(call), keys_and_values(call)
+    return "kernels_cuda/attention/sm90_attention_large.cu", {
+        "kThreads": 384,
+        "kPageSize": batch.page_size,
+        "kIsWhole": k.shape[-1] == v.shape[-1] == HEAD_DIM,
+        "kStages": _WGMMA_STAGES,
+        "kSharedBytes": _WGMMA_ROWS * HEAD_DIM * 2 + _WGMMA_STAGES * _WGMMA_STAGE_BYTES + 1024,
+        "kFoldKeys": fold_keys(call["out"].dtype, batch.most_keys),
+    }
+
+
+def _recipe(call: Call, choose: items.ChooseKernel, tiling: Tiling) -> Recipe:
     # The two shapes sum a score in different orders, so under batch invariance every request is wide.
-    tiling = replace(_TILING, most_narrow_rows=0) if call["batch_invariant"] else _TILING
-    return items.attention(items.Kernels(_kernel, (HEAD_DIM, HEAD_DIM), tiling, _MERGE_TEAM), call)
+    tiling = replace(tiling, most_narrow_rows=0) if call["batch_invariant"] else tiling
+    return items.attention(items.Kernels(choose, (HEAD_DIM, HEAD_DIM), tiling, _MERGE_TEAM), call)
+
+
+def attention(call: Call) -> Recipe:
+    return _recipe(call, _kernel, _TILING)
+
+
+def on_wgmma(call: Call) -> Recipe:
+    if not all(
+        not x.format.is_scaled and x.has_aligned_rows() for x in (call["q"], call["out"], *keys_and_values(call))
+    ):
+        raise Declined("takes aligned rows of 16 bits")
+    return _recipe(call, _hopper_kernel, replace(_TILING, wide_rows=_WGMMA_ROWS))

@@ -55,6 +55,7 @@ def _attention(
 KERNELS = [
     _attention("cuda", partial(cuda.attention, on_wgmma=True), "wgmma", 8),
     _attention("cuda", partial(cuda.attention), "mma_sync", 8),
+    _attention("cuda", large_heads.on_wgmma, "wgmma", 8, large_heads.HEAD_DIM),
     _attention("cuda", large_heads.attention, "mma_sync", 8, large_heads.HEAD_DIM),
     _attention("hip", partial(hip.attention, hip.straight_into_lds), _CDNA4, 32),
     _attention("hip", partial(hip.attention, hip.through_registers), "mfma", 1),

@@ -1,6 +1,8 @@
 """The kernels of the indexer: its scores on either vendor's matrix unit, its append, and the top-k."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from warpwave.backends.kernels import Kernel
 from warpwave.core.call import Call
@@ -21,13 +23,40 @@ _WAVES, _RESIDENT_BLOCKS = 4, 2
 _BYTES_AHEAD = 256
 # As in the kernels.
 _MIN_SPAN, _VECTOR = 64, 8
+# By the bytes of a key: the blocks on a multiprocessor of Hopper, and their stages.
+_WARPGROUPS = {128: (4, 4), 256: (3, 3)}
 _TOP_K_THREADS = 1024
+# Of 8,192 scores each. One more would spill.
+_HELD_STEPS = 2
 # Leaves room to step past the last column in 32 bits.
 _MOST_COLUMNS = 2**30
 
 
-def _scores(source: str, call: Call) -> Recipe:
-    q, cache, scores, device = call["q"], call["k_cache"], call["scores"], call.device
+class _Scorer(NamedTuple):
+    source: str
+    constants: dict[str, int]
+    """With `kThreads` and `kResidentBlocks`."""
+    workers: int
+    """Of a block."""
+    shared_bytes: int = 0
+
+
+def _on_waves(source: str, call: Call, is_dense: bool) -> _Scorer:
+    ahead = _BYTES_AHEAD // (call["q"].shape[2] * call["k_cache"].itemsize) if is_dense else 1
+    constants = {"kThreads": _WAVES * call.device.wave_size, "kResidentBlocks": _RESIDENT_BLOCKS, "kAhead": ahead}
+    return _Scorer(source, constants, _WAVES)
+
+
+def _on_warpgroups(call: Call, is_dense: bool) -> _Scorer:
+    head_dim, row_bytes = call["q"].shape[2], max(call["q"].shape[2] * call["k_cache"].itemsize, 128)
+    resident, stages = _WARPGROUPS[row_bytes]
+    constants = {"kThreads": 128, "kResidentBlocks": resident if is_dense else 2, "kStages": stages}
+    shared_bytes = _MOST_HEADS * head_dim * 2 + stages * 64 * (row_bytes + 4)
+    return _Scorer("kernels_cuda/indexer/sm90_indexer.cu", constants, 1, shared_bytes)
+
+
+def _scores(choose: Callable[[Call, bool], _Scorer], call: Call) -> Recipe:
+    q, cache, scores = call["q"], call["k_cache"], call["scores"]
     (tokens, heads, head_dim), (pages, page_size, _) = q.shape, cache.shape
     if heads > _MOST_HEADS or head_dim not in _HEAD_DIMS:
         raise Declined(f"takes up to {_MOST_HEADS} heads of 64 or 128, not {heads} of {head_dim}")
@@ -35,8 +64,10 @@ def _scores(source: str, call: Call) -> Recipe:
     most_units = tokens * ceil_div(width, _MIN_SPAN)
     if width >= _MOST_COLUMNS or most_units >= 2**32:
         raise Declined("the kernel counts keys, and spans of them, in 32 bits")
-    blocks = max(min(ceil_div(most_units, _WAVES), device.multiprocessors * _RESIDENT_BLOCKS), 1)
     is_dense = q.has_aligned_rows(_VECTOR) and cache.has_aligned_rows()
+    kernel = choose(call, is_dense)
+    most_blocks = call.device.multiprocessors * kernel.constants["kResidentBlocks"]
+    blocks, threads = max(min(ceil_div(most_units, kernel.workers), most_blocks), 1), kernel.constants["kThreads"]
     constants: dict[str, int | str] = {
         # FP8 widens to float16 in the fewest instructions.
         "T": "float16" if q.format.is_scaled else q.dtype,
@@ -46,9 +77,7 @@ def _scores(source: str, call: Call) -> Recipe:
         "kHeads": heads,
         "kHeadDim": head_dim,
         "kPageSize": page_size,
-        "kThreads": _WAVES * device.wave_size,
-        "kResidentBlocks": _RESIDENT_BLOCKS,
-        "kAhead": _BYTES_AHEAD // (head_dim * cache.itemsize) if is_dense else 1,
+        **kernel.constants,
         "kDense": is_dense,
     }
     fields: dict[str, params.Value] = {
@@ -65,7 +94,9 @@ def _scores(source: str, call: Call) -> Recipe:
         "width": width,
         "blocks": blocks,
     }
-    return Recipe([Launch(source, constants, fields, blocks=blocks, threads=_WAVES * device.wave_size)])
+    return Recipe(
+        [Launch(kernel.source, constants, fields, blocks=blocks, threads=threads, shared_bytes=kernel.shared_bytes)]
+    )
 
 
 def _top_k(call: Call) -> Recipe:
@@ -73,7 +104,12 @@ def _top_k(call: Call) -> Recipe:
     tokens, width = scores.shape
     if max(width, call["top_k"]) >= _MOST_COLUMNS:
         raise Declined("the kernel counts columns in 32 bits")
-    constants = {"T": scores.dtype, "kThreads": _TOP_K_THREADS, "kDense": scores.has_aligned_rows(_VECTOR)}
+    constants = {
+        "T": scores.dtype,
+        "kThreads": _TOP_K_THREADS,
+        "kHeld": _HELD_STEPS,
+        "kDense": scores.has_aligned_rows(_VECTOR),
+    }
     fields: dict[str, params.Value] = {
         "scores": params.view(scores, 2),
         **{name: params.indices(call[name]) for name in ("out", "page_table", "kv_lens", "q_indptr")},
@@ -94,13 +130,14 @@ def _append(call: Call) -> Recipe:
     return append_rows(call["k"], call["k_cache"], call["slots"], call["k_scales"], MIN_SCALE)
 
 
-def _on_matrix_unit(backend: str, source: str) -> Kernel:
-    return Kernel(backend, "indexer_scores", partial(_scores, source), "fp8_kv", dtypes=(*HALF_FLOATS, *FP8))
+def _scorer(backend: str, choose: Callable[[Call, bool], _Scorer], needs: str = "") -> Kernel:
+    return Kernel(backend, "indexer_scores", partial(_scores, choose), "fp8_kv", needs, (*HALF_FLOATS, *FP8))
 
 
 KERNELS = [
-    _on_matrix_unit("cuda", "kernels_cuda/indexer/sm80_indexer.cu"),
-    _on_matrix_unit("hip", "kernels_hip/indexer/gfx942_indexer.cu"),
+    _scorer("cuda", _on_warpgroups, "wgmma"),
+    _scorer("cuda", partial(_on_waves, "kernels_cuda/indexer/sm80_indexer.cu")),
+    _scorer("hip", partial(_on_waves, "kernels_hip/indexer/gfx942_indexer.cu")),
     Kernel("portable", "top_k_indices", _top_k),
     Kernel("portable", "append_indexer", _append, "fp8_kv"),
 ]

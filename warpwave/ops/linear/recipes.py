@@ -13,7 +13,7 @@ from warpwave.jit.recipe import Launch, Recipe
 from warpwave.ops.linear import on_torch, pipeline
 from warpwave.ops.linear.matmul import Matmul
 from warpwave.ops.linear.op import FEATURES, WEIGHT
-from warpwave.ops.linear.tiles import INVARIANT_TOKENS, choose_stream, choose_tile, cut
+from warpwave.ops.linear.tiles import INVARIANT_TOKENS, choose_stream, choose_tile, cut, spreading_bytes
 from warpwave.ops.linear.work import has_many_tokens
 
 _MERGE_THREADS = 256
@@ -52,7 +52,7 @@ class _Splits:
 
 def _hopper(call: Call) -> Recipe:
     tokens, matmul = call["x"].shape[0], Matmul(call, WEIGHT)
-    pipeline.require(matmul, tokens)
+    pipeline.require(matmul, pipeline.is_faster(matmul, tokens))
     tile, split_steps = pipeline.plan(matmul, tokens)
     splits = _Splits(matmul, tile.tokens, tile.rows, pipeline.steps_of(matmul), split_steps)
     if max(splits.parts, tokens) >= 2**30:
@@ -62,7 +62,7 @@ def _hopper(call: Call) -> Recipe:
         tile.constants(call["x"], call["out"]),
         tile.tensor_maps() | splits.fields,
         blocks=min(splits.parts, call.device.multiprocessors),
-        threads=pipeline.THREADS,
+        threads=tile.threads,
         shared_bytes=tile.shared_bytes,
     )
     return splits.recipe(product)
@@ -87,7 +87,7 @@ def _linear(prefix: str, call: Call) -> Recipe:
         splits.fields,
         blocks=splits.parts,
         threads=tile.waves * device.wave_size,
-        shared_bytes=matmul.shared_bytes(tile),
+        shared_bytes=max(matmul.shared_bytes(tile), spreading_bytes(device, ceil_div(rows, tile_rows) * splits.count)),
     )
     return splits.recipe(product)
 

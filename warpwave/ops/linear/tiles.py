@@ -23,7 +23,7 @@ class Tile(NamedTuple):
     slices: int
     stages: int
     streams: bool = False
-    """Whether it is for kernels_cuda/linear/sm80_linear_stream.cu."""
+    """Whether it is for kernels_cuda/linear/stream.h."""
 
     @property
     def waves(self) -> int:
@@ -66,6 +66,19 @@ def choose_stream(device: Device, tokens: int, rows: int, depth: int) -> Tile | 
     return stream if fits and own_rows >= _UNIT_ROWS and depth >= stream.depth(4) and tokens <= 8 else None
 
 
+def expert_stream(device: Device, experts: int, rows: int, depth: int) -> Tile | None:
+    """For one token's experts, in dense 4-bit weights. Warps that K has no slices for take other rows."""
+    most = _STREAMS[1]
+    depth_waves = min(ceil_div(depth * most.waves, most.depth(4)), most.waves)
+    if not (device.has("cp_async") and experts and depth_waves):
+        return None
+    rounds, row_waves = ceil_div(experts * rows, most.rows * device.multiprocessors), min(most.waves // depth_waves, 4)
+    row_waves -= row_waves == 3
+    own_rows = round_up(ceil_div(rows, max(rounds * device.multiprocessors // experts, 1)), _UNIT_ROWS * row_waves)
+    stream = most._replace(rows=min(own_rows, most.rows), row_waves=row_waves, depth_waves=depth_waves)
+    return stream if stream.shared_bytes(4) <= device.shared_bytes else None
+
+
 def choose_tile(device: Device, tokens: int, rows: int, bits: int, is_dense: bool) -> Tile:
     is_async, own_rows = is_dense and device.has("cp_async"), ceil_div(rows, device.multiprocessors)
     # A wave of 64 takes 16 tokens at once.
@@ -89,3 +102,12 @@ def cut(device: Device, tile: Tile, tokens: int, rows: int, steps: int) -> tuple
     # Tiles are left part empty, so that every multiprocessor has as many bytes to read.
     row_tiles = round_up(ceil_div(rows, tile.rows) * splits, device.multiprocessors) // splits
     return max(round_up(ceil_div(rows, row_tiles), 2), _UNIT_ROWS), ceil_div(steps, splits)
+
+
+def spreading_bytes(device: Device, blocks: int) -> int:
+    """Shared memory that keeps a multiprocessor to its share of a few blocks.
+
+    Launched while the prior kernel ends, they would pile up on the first that are free.
+    """
+    share = ceil_div(blocks, device.multiprocessors)
+    return device.shared_bytes // (share + 1) + 1 if device.has("wgmma") and share <= 2 else 0

@@ -10,7 +10,7 @@ from warpwave.core.errors import Declined
 from warpwave.core.tensors import HALF_FLOATS
 from warpwave.jit import params
 from warpwave.jit.recipe import Launch, Recipe
-from warpwave.ops.lora import tiles
+from warpwave.ops.lora import hopper, tiles
 from warpwave.ops.lora.tiles import CHUNK, MOST_SPLITS, Half, MatrixKernels, Sizes
 
 _HIGHEST_RANK = 256
@@ -38,7 +38,11 @@ def _halves(call: Call, sizes: Sizes, matrix: MatrixKernels | None, most_splits:
         expand = partial(tiles.tiled_expand, matrix.expand, sizes, call.device, is_dense)
     else:
         shrink, expand = partial(tiles.vector_shrink, sizes), partial(tiles.vector_expand, sizes)
-    return {weights: choose() for weights, choose in (("a", shrink), ("b", expand)) if call.get(weights)}
+    halves = {weights: choose() for weights, choose in (("a", shrink), ("b", expand)) if call.get(weights)}
+    if matrix and hopper.serves(call, sizes):
+        faster = {"a": hopper.shrink, "b": lambda tiled: hopper.expand(call, sizes) or tiled}
+        halves = {weights: faster[weights](half) for weights, half in halves.items()}
+    return halves
 
 
 def _group(call: Call, sizes: Sizes, places: Mapping[str, params.Field]) -> Launch:
@@ -67,7 +71,7 @@ def _launch(
         "kDense": all(call[name].has_aligned_rows(CHUNK) for name in operands),
         **kernel.constants,
     }
-    if "y" in operands:
+    if kernel.tile_tokens > 1:
         constants["kDenseHidden"] = hidden.has_aligned_rows(4) if hidden else width % 4 == 0
     fields = {
         **{name: params.view(call.get(name), ndim) for name, ndim in (("x", 2), ("a", 3), ("b", 3), ("y", 2))},

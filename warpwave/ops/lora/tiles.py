@@ -169,7 +169,7 @@ def tiled_shrink(source: str, sizes: Sizes, device: Device, most_splits: int, is
     return Half(source, constants, tokens, parts, split_width, splits, shared_bytes if is_async else 0)
 
 
-def _large_expand_parts(tiles: int, steps: int, device: Device) -> int:
+def large_expand_parts(tiles: int, steps: int, device: Device) -> int:
     """A multiprocessor holds one block at a time, which takes about a step to stage its low-rank rows."""
     return min(
         _LARGE_EXPAND_PARTS,
@@ -188,7 +188,7 @@ def tiled_expand(source: str, sizes: Sizes, device: Device, is_dense: bool) -> H
         if fits and sizes.fills(tokens) and 4 * sizes.likely_tiles(tokens) * steps >= 3 * device.multiprocessors:
             break
     if sizes.has_high_rank and tokens >= 64:
-        parts = _large_expand_parts(sizes.likely_tiles(tokens), steps, device)
+        parts = large_expand_parts(sizes.likely_tiles(tokens), steps, device)
     else:
         parts = max(_EXPAND_BLOCKS_PER_MULTIPROCESSOR * device.multiprocessors // sizes.likely_tiles(tokens), 1)
     columns = step * ceil_div(steps, parts)

@@ -12,7 +12,7 @@ from warpwave.jit import params
 from warpwave.jit.recipe import Launch, Recipe
 from warpwave.ops.linear import pipeline
 from warpwave.ops.linear.matmul import Matmul
-from warpwave.ops.linear.tiles import INVARIANT_TOKENS, choose_tile
+from warpwave.ops.linear.tiles import INVARIANT_TOKENS, choose_tile, expert_stream
 from warpwave.ops.moe import on_torch
 from warpwave.ops.moe.launches import ChooseKernel, ExpertKernel, recipe
 from warpwave.ops.moe.op import DOWN, FEATURES, GATE_UP, quantizes_inputs
@@ -44,7 +44,12 @@ def _shape(call: Call, shapes: dict[int, int]) -> tuple[int, int]:
     return next((shape for shape in shapes.items() if shape[0] >= wanted), max(shapes.items()))
 
 
-def _decoded(source: str, call: Call, matmul: Matmul) -> ExpertKernel:
+def _is_one_token(call: Call) -> bool:
+    """Then no pair is sorted, and each is a tile."""
+    return bool(call["expert_ids"].shape[0] == 1) and call["expert_map"] is None
+
+
+def _decoded(prefix: str, call: Call, matmul: Matmul) -> ExpertKernel:
     x, (experts, hidden, _) = call["x"], call["down"].shape
     if not 0 <= x.strides[0] * x.shape[0] < 2**32:
         raise Declined("the kernels gather the rows of x upwards, in 32 bits")
@@ -53,9 +58,13 @@ def _decoded(source: str, call: Call, matmul: Matmul) -> ExpertKernel:
     tokens, read = _wanted_rows(call), min(call["expert_ids"].numel, experts)
     if call["batch_invariant"]:
         tokens, read = INVARIANT_TOKENS, experts
-    tile = choose_tile(call.device, tokens, read * hidden, matmul.format.bits, is_dense)
+    can_stream = matmul.format.bits == 4 and is_dense and _is_one_token(call) and not call["batch_invariant"]
+    stream = (
+        expert_stream(call.device, call["expert_ids"].shape[1], matmul.rows, matmul.in_width) if can_stream else None
+    )
+    tile = stream or choose_tile(call.device, tokens, read * hidden, matmul.format.bits, is_dense)
     return ExpertKernel(
-        source,
+        f"{prefix}_{'stream' if stream else 'decoded'}.cu",
         tile_rows=tile.tokens,
         tile_columns=tile.rows // (1 + matmul.is_gated),
         threads=tile.waves * call.device.wave_size,
@@ -71,7 +80,7 @@ def _is_decoded(call: Call) -> bool:
 
 def _tiled(prefix: str, call: Call, matmul: Matmul) -> ExpertKernel:
     if _is_decoded(call):
-        return _decoded(f"{prefix}_decoded.cu", call, matmul)
+        return _decoded(prefix, call, matmul)
     weights, is_fp8 = matmul.weight, matmul.format.is_scaled
     rows, wave_rows = _shape(call, _FP8_SHAPES if is_fp8 else _SHAPES)
     # Any other input is in scratch.
@@ -119,13 +128,14 @@ def _weight_dims(matmul: Matmul) -> list[tuple[int, int, int]]:
 
 def _hopper_decoded(call: Call, matmul: Matmul) -> ExpertKernel:
     wanted = _wanted_rows(call)
-    pipeline.require(matmul, wanted)
-    tile = pipeline.Pipeline(matmul, pipeline.tile_tokens(wanted), pipeline.TALL_ROWS)
+    # Among many items the slow start costs little, so 4-bit weights come here as soon as they can.
+    pipeline.require(matmul, not _is_one_token(call) if matmul.format.bits == 4 else pipeline.is_faster(matmul, wanted))
+    tile = pipeline.Pipeline(matmul, pipeline.tile_tokens(wanted), pipeline.TILE_ROWS[0])
     return ExpertKernel(
         "kernels_cuda/moe/sm90_moe_decoded.cu",
         tile.tokens,
         tile.columns,
-        pipeline.THREADS,
+        tile.threads,
         tile.shared_bytes,
         resident_blocks=call.device.multiprocessors,
         decodes=True,

@@ -18,6 +18,8 @@ _WIDEST_KEY = 256
 # Up to this many tokens, a request costs less token by token than in a chunk.
 _LONGEST_STEPPED = 8
 _STEP_THREADS = 128
+# On each multiprocessor, for dense float32 states. Any other would spill.
+_STEP_BLOCKS = 4
 # As in portable/recurrent/recurrent_step.cu.
 _KEYS_PER_THREAD = 8
 _STRIDED, _KEYS_ADJOIN, _VALUES_ADJOIN = range(3)
@@ -26,8 +28,8 @@ _STRIDED, _KEYS_ADJOIN, _VALUES_ADJOIN = range(3)
 _CHUNK_TOKENS, _PANEL, _PIECE = 32, 128, 8
 _PREPARE_THREADS = 128
 # Each takes 16 rows of a state. Fewer spread a long request over more multiprocessors, which all read its keys.
-_SCAN_WAVES = 4
-_SCAN_STAGES = 3
+_SCAN_WAVES = (2, 4)
+_SCAN_STAGES = 4
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,11 @@ def may_prefill(call: Call) -> bool:
     """Whether there are more tokens than decoding explains. A long request among empty ones is right either way."""
     tokens, requests = call["out"].shape[0], call["slots"].shape[0]
     return call["q_indptr"] is not None and bool(tokens >= requests * drafts_of(call) + _LONGEST_STEPPED)
+
+
+def has_one_token(call: Call) -> bool:
+    """Whether it is a plain step of decoding."""
+    return all(call[name] is None for name in ("q_indptr", "accepted", "save_at"))
 
 
 def batch_field(call: Call) -> params.Field:
@@ -81,7 +88,10 @@ class _Problem:
             "kIsDelta": self.is_delta,
             "kChannelDecay": self.has_channel_decay,
         }
-        highest = call.get("dt_max")
+        highest, self.vector = call.get("dt_max"), ALIGNMENT // self.states.itemsize
+        self.team = max(next_power_of_two(ceil_div(self.key_dim, _KEYS_PER_THREAD)), 8)
+        teams_per_head = ceil_div(self.value_dim, self.vector)
+        self.step_blocks = ceil_div(self.heads * teams_per_head * self.team, _STEP_THREADS)
         self.fields: dict[str, params.Value] = {
             "batch": batch_field(call),
             **{name: params.view(getattr(self, name), 3) for name in ("q", "k", "v", "out")},
@@ -92,6 +102,9 @@ class _Problem:
             "bias": self._parameter("dt_bias"),
             "skip": self._parameter("d"),
             **dict.fromkeys(("chunks", "long_requests", "matrices", "factors", "rows", "decays"), params.pointer(None)),
+            "blocks_per_request": params.divisor(self.step_blocks),
+            "teams_per_head": params.divisor(teams_per_head),
+            "heads_per_key": params.divisor(self.group),
             **{name: getattr(self, name) for name in ("heads", "key_heads", "group", "key_dim", "value_dim")},
             "longest_stepped": longest_stepped,
             "most_chunks": 0,
@@ -118,11 +131,19 @@ class _Problem:
         return _VALUES_ADJOIN if replace(self.states, shape=shape, strides=strides).has_aligned_rows() else _STRIDED
 
     def step(self) -> Launch:
-        vector = ALIGNMENT // self.states.itemsize
-        team = max(next_power_of_two(ceil_div(self.key_dim, _KEYS_PER_THREAD)), 8)
-        constants = {**self.constants, "kThreads": _STEP_THREADS, "kTeam": team, "kLayout": self._layout(vector)}
-        parts = ceil_div(self.heads * ceil_div(self.value_dim, vector) * team, _STEP_THREADS)
-        blocks = self.requests * parts
+        fills_blocks = self.value_dim * self.team % (self.vector * _STEP_THREADS) == 0
+        layout = self._layout(self.vector)
+        is_usual = layout != _STRIDED and self.states.itemsize == 4 and self.q.itemsize == self.g.itemsize == 2
+        constants = {
+            **self.constants,
+            "kThreads": _STEP_THREADS,
+            "kResidentBlocks": _STEP_BLOCKS if is_usual else 1,
+            "kTeam": self.team,
+            "kLayout": layout,
+            "kOneToken": has_one_token(self.call),
+            "kIsWhole": fills_blocks and self.key_dim == self.team * _KEYS_PER_THREAD,
+        }
+        blocks = self.requests * self.step_blocks
         return Launch(
             "portable/recurrent/recurrent_step.cu", constants, self.fields, blocks=blocks, threads=_STEP_THREADS
         )
@@ -153,19 +174,27 @@ class _Problem:
         blocks = chunks * (self.heads if self.has_channel_decay else teams)
         prepare = Launch(kernels.prepare, {**constants, "kThreads": threads}, fields, blocks=blocks, threads=threads)
 
-        # `Shared`, in portable/recurrent/scan_chunks.h.
-        threads, values = _SCAN_WAVES * device.wave_size, _CHUNK_TOKENS * round_up(16 * _SCAN_WAVES, 64) * 2
-        stage = _CHUNK_TOKENS * ((2 + self.has_channel_decay) * key_width * 2 + 128 + 16) + values + 4 * key_width
+        def scan_blocks(waves: int) -> int:
+            return int(long_requests * self.heads * ceil_div(self.value_dim, 16 * waves))
+
         is_async = device.has("cp_async") and is_dense
+        # A thread copies four of a chunk's decays.
+        can_spread = is_async and key_width == _PANEL and scan_blocks(_SCAN_WAVES[0]) <= device.multiprocessors
+        waves = _SCAN_WAVES[not can_spread]
+        # `Shared`, in portable/recurrent/scan_chunks.h.
+        threads, values = waves * device.wave_size, _CHUNK_TOKENS * round_up(16 * waves, 64) * 2
+        stage = _CHUNK_TOKENS * ((2 + self.has_channel_decay) * key_width * 2 + 128 + 16) + values + 4 * key_width
         stages = min(_SCAN_STAGES, (device.shared_bytes - 2 * values) // stage) if is_async else 1
         shared = stages * stage + 2 * values
         if stages < 1 or shared > device.shared_bytes:
             raise Declined(f"has too little shared memory for keys of {self.key_dim} elements")
-        constants |= {"kThreads": threads, "kStages": stages, "kSharedBytes": shared}
+        has_copiers = stages > 1
+        constants |= {"kThreads": threads, "kStages": stages, "kSharedBytes": shared, "kHasCopiers": has_copiers}
         constants["kDenseStates"] = self.states.has_aligned_rows(_PIECE)
-        blocks = long_requests * self.heads * ceil_div(self.value_dim, 16 * _SCAN_WAVES)
-        dynamic = shared if device.vendor == "nvidia" else 0
-        scan = Launch(kernels.scan, constants, fields, blocks=blocks, threads=threads, shared_bytes=dynamic)
+        # Over half of shared memory, or two blocks may land on one multiprocessor while another idles.
+        dynamic = max(shared, has_copiers * (device.shared_bytes // 2 + 1024)) if device.vendor == "nvidia" else 0
+        threads *= 1 + has_copiers
+        scan = Launch(kernels.scan, constants, fields, blocks=scan_blocks(waves), threads=threads, shared_bytes=dynamic)
         return Recipe([plan, self.step(), prepare, scan], scratch_bytes, needed)
 
 

@@ -10,7 +10,14 @@ from warpwave.core.sizes import ceil_div
 from warpwave.core.tensors import HALF_FLOATS
 from warpwave.jit import params
 from warpwave.jit.recipe import Launch, Recipe
-from warpwave.ops.recurrent.launches import LARGEST_SIZE, ChunkKernels, batch_field, may_prefill, recurrence
+from warpwave.ops.recurrent.launches import (
+    LARGEST_SIZE,
+    ChunkKernels,
+    batch_field,
+    has_one_token,
+    may_prefill,
+    recurrence,
+)
 
 _MOST_TAPS = 8
 _CONV_THREADS = 128
@@ -40,6 +47,7 @@ def _conv(call: Call) -> Recipe:
         "kThreads": _CONV_THREADS,
         "kResidentBlocks": _CONV_BLOCKS if is_dense and {x.dtype, weight.dtype, states.dtype} == {"bfloat16"} else 1,
         "kTaps": taps,
+        "kOneToken": has_one_token(call),
         "kVector": vector,
         "kBatch": _CONV_BATCH,
         "kDense": is_dense,
@@ -51,8 +59,8 @@ def _conv(call: Call) -> Recipe:
         "batch": batch_field(call),
         **{name: params.view(call[name], ndim) for name, ndim in (("x", 2), ("out", 2), ("weight", 2), ("bias", 1))},
         "states": params.view(states, 3),
+        "parts": params.divisor(parts),
         "channels": channels,
-        "parts": parts,
         "tile": _CONV_TILE if is_tiled else LARGEST_SIZE,
         "has_silu": int(call["activation"] is not None),
     }

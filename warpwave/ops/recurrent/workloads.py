@@ -27,7 +27,7 @@ class Stateful(Workload):
 
     def batch(self, device: torch.device, drafts: int = 0) -> Inputs:
         slots = torch.arange(self.requests * max(drafts, 1), dtype=torch.int32, device=device)
-        batch = {"slots": slots, "q_indptr": indptr([self.length] * self.requests, device)}
+        batch = {"slots": slots, "q_indptr": indptr([self.length] * self.requests, device) if self.length > 1 else None}
         if drafts:
             batch |= {"slots": slots.view(-1, drafts), "accepted": slots.new_full((self.requests,), 2)}
         return batch

@@ -25,13 +25,13 @@ def recurrent(serving: Serving) -> None:
     histories = (history, replace(history, strides=(history.strides[0], 1, taps - 1)))
     # vLLM keeps Kimi's taps in float32.
     weights = [dense(dtype, channels, taps) for dtype in (model.dtype, *["float32"] * is_kda)]
-    for x, weight, states in itertools.product(inputs, weights, histories):
-        warpwave.causal_conv(x, weight, states, PER_TOKEN, INDPTR)
+    for x, weight, states, q_indptr in itertools.product(inputs, weights, histories, (None, INDPTR)):
+        warpwave.causal_conv(x, weight, states, PER_TOKEN, q_indptr)
 
     k, v, gate = serving.rows(key_heads, key_dim), serving.rows(heads, value_dim), serving.rows(heads)
     rates = dense("float32", heads)
-    for dtype in ("float32", model.dtype):
-        batch = (dense(dtype, PAGES, heads, value_dim, key_dim), PER_TOKEN, INDPTR)
+    for dtype, q_indptr in itertools.product(("float32", model.dtype), (None, INDPTR)):
+        batch = (dense(dtype, PAGES, heads, value_dim, key_dim), PER_TOKEN, q_indptr)
         if is_mamba:
             warpwave.mamba2(v, gate, rates, k, k, *batch)
         else:

@@ -60,10 +60,10 @@ def test_each_width_of_a_tile(target, op, tokens):
 
 
 @pytest.mark.parametrize("gating", GATINGS)
-@pytest.mark.parametrize("tile_rows", pipeline.WEIGHT_STAGES)
+@pytest.mark.parametrize("tile_rows", pipeline.TILE_ROWS)
 @pytest.mark.parametrize("kind", ["nvfp4", "fp8_small_blocks"])
 def test_each_tile_with_each_gating_whole_and_split(target, op, kind, tile_rows, gating, monkeypatch):
-    monkeypatch.setattr(pipeline, "WEIGHT_STAGES", {tile_rows: pipeline.WEIGHT_STAGES[tile_rows]})
+    monkeypatch.setattr(pipeline, "TILE_ROWS", (tile_rows,))
     rows = 2 * tile_rows + 16
     for width in (192, 4160):
         arguments = linear_arguments(kind, 35, rows, width) | {"bias": Random(7, BF16).normal(rows)}
