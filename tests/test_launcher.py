@@ -307,3 +307,11 @@ def test_no_memory_for_scratch_is_one_error_that_either_clause_catches(mock, cho
     with pytest.raises(torch.OutOfMemoryError, match="softmax: no memory is left for its scratch") as caught:
         warpwave.softmax(logits)
     assert isinstance(caught.value, MemoryError)
+
+
+@pytest.mark.parametrize("value", [1, 2, 3, 7, 24, 641, 2**16, 2**20 + 1, 2**31 - 1])
+def test_a_divisor_is_exact_for_every_size_of_dividend(value):
+    _, multiplier, shift = struct.unpack("<3I", params.divisor(value).data)
+    last = (2**31 - 1) // value * value
+    for x in (0, value - 1, value, last - 1, last, 2**31 - 1):
+        assert x * multiplier >> shift == x // value

@@ -1,4 +1,6 @@
-"""When Hopper's kernel for quantised weights serves, how it cuts its work, and what ptxas makes of it. Needs no GPU."""
+"""When Hopper's pipeline serves, how it cuts its work, and what ptxas makes of it. Needs no GPU."""
+
+from dataclasses import replace
 
 import pytest
 import torch
@@ -39,13 +41,14 @@ def kernels(call):
 @pytest.mark.parametrize(
     ("arch", "kind", "tokens", "first"),
     [
-        ("sm_90a", "int4", 16, "sm80_linear_tiles"),
-        ("sm_90a", "int4", 17, "sm90_linear_decoded"),
-        ("sm_90a", "fp8_channel", 32, "sm80_linear_tiles"),
-        ("sm_90a", "fp8_channel", 33, "sm90_linear_decoded"),
+        ("sm_90a", "int4", 8, "sm80_linear_stream"),
+        ("sm_90a", "int4", 9, "sm90_linear_decoded"),
+        ("sm_90a", "fp8_channel", 16, "sm80_linear_tiles"),
+        ("sm_90a", "fp8_channel", 17, "sm90_linear_decoded"),
         ("sm_90a", "mxfp4", 1024, "sm90_linear_decoded"),
         ("sm_90a", "mxfp4", 1025, "linear_decode"),
-        ("sm_90a", "plain", 32, "sm80_linear_tiles"),
+        ("sm_90a", "plain", 16, "sm80_linear_tiles"),
+        ("sm_90a", "plain", 32, "sm90_linear_decoded"),
         ("sm_100a", "int4", 256, "sm80_linear_tiles"),
         ("sm_100a", "int4", 257, "linear_decode"),
     ],
@@ -55,14 +58,15 @@ def test_where_it_takes_over(arch, kind, tokens, first):
 
 
 def test_weights_that_it_cannot_read_keep_the_other_limits():
-    assert kernels(call_of(Linear("", "int4", 256, rows=4098)))[0] == "sm80_linear_tiles"
-    assert kernels(call_of(Linear("", "int4", 257, rows=4098)))[0] == "linear_decode"
+    assert kernels(call_of(Linear("", "int4", 256, rows=4097)))[0] == "sm80_linear_tiles"
+    assert kernels(call_of(Linear("", "int4", 257, rows=4097)))[0] == "linear_decode"
 
 
-@pytest.mark.parametrize("model", ["gpt-oss", "kimi"])
-def test_the_experts_take_it_for_many_rows(model):
-    few, many = (kernels(call_of(workloads.named(f"moe-{model}-{tokens}"))) for tokens in (16, 4096))
-    assert (few.count("sm80_moe_decoded"), many.count("sm90_moe_decoded")) == (2, 2)
+@pytest.mark.parametrize(
+    ("tokens", "kernel"), [(1, "sm80_moe_stream"), (2, "sm90_moe_decoded"), (4096, "sm90_moe_decoded")]
+)
+def test_4_bit_experts_take_it_from_two_tokens(tokens, kernel):
+    assert kernels(call_of(replace(workloads.named("moe-gpt-oss-16"), tokens=tokens))).count(kernel) == 2
 
 
 @pytest.mark.parametrize("sizes", LLAMA, ids=str)
@@ -79,11 +83,13 @@ def test_a_batch_invariant_call_has_one_kernel_and_one_order_of_sums(sizes):
 
 
 @pytest.mark.parametrize("kind", ["int4_zero_points", "fp8_blocks"])
-def test_ptxas_overlaps_the_products_and_grants_the_registers_that_the_warps_share_out(kind):
-    log = compile_variant(launches(call_of(Linear("", kind, 128)))[0].variant, HOPPER).log
+@pytest.mark.parametrize("tokens", [32, 128])
+def test_ptxas_overlaps_the_products_and_grants_the_registers_that_the_warps_share_out(kind, tokens):
+    launch = launches(call_of(Linear("", kind, tokens)))[0]
+    log = compile_variant(launch.variant, HOPPER).log
     assert "serialized" not in log
     assert "0 bytes spill stores" in log
-    assert "Used 168 registers" in log
+    assert f"Used {2**16 // launch.threads // 8 * 8} registers" in log
 
 
 @pytest.mark.parametrize("sizes", [*LLAMA, (2560, 5120), (14336, 4096)], ids=str)
@@ -91,4 +97,4 @@ def test_the_powers_of_two_that_warm_up_tries_reach_every_variant(sizes):
     def variants(counts):
         return {launch.variant for n in counts for launch in launches(call_of(Linear("", "int4", n, *sizes)))}
 
-    assert variants(range(17, 1024, 32)) <= variants(2**power for power in range(5, 11))
+    assert variants(range(9, 1024, 24)) <= variants(2**power for power in range(4, 11))

@@ -14,7 +14,7 @@ plugins = kit.plugins
 
 
 def test_qwen3_has_its_norms_rope_and_gate_fused(tmp_path, monkeypatch):
-    monkeypatch.setenv("WARPWAVE_VLLM", "1,linear,fusion")
+    monkeypatch.setenv("WARPWAVE_VLLM", "1")
     model = kit.saved(transformers.Qwen3Config(**kit.SIZES | {"num_hidden_layers": 1}, head_dim=32), tmp_path)
     for name, weight in model.named_parameters():
         if name.endswith(("q_norm.weight", "k_norm.weight")):
@@ -113,3 +113,30 @@ def test_only_transformers_own_rope_is_fused(fault, monkeypatch):
     torch.compile(layer, backend=backend, fullgraph=True)(torch.ones(5, 48), torch.ones(1, 5, 4), torch.ones(5, 2, 8))
     assert ("warpwave_rope_append" in codes[0]) == ("unified_kv_cache_update" not in codes[0]) == (fault is None)
     assert "vllm::warpwave_rope_append" in cuts
+
+
+def test_a_cast_of_the_whole_rotary_table_goes_with_the_rope(monkeypatch):
+    """As in gpt-oss."""
+    from vllm.utils.torch_utils import _encode_layer_name
+
+    name, codes = _encode_layer_name("layer"), []
+    module = switch.module("fused_rope")
+    monkeypatch.setattr(module, "get_forward_context", lambda: SimpleNamespace(no_compile_layers={}))
+
+    def layer(qkv, positions, table, out):
+        q, k, v = qkv.split(16, -1)
+        q, k = module._ROPE(positions, q, k, 8, table.to(qkv.device, dtype=qkv.dtype), True)
+        q, k, v = (x.view(5, 2, 8) for x in (q, k, v))
+        done = torch.ops.vllm.unified_kv_cache_update(k, v, name)
+        torch.ops.vllm.unified_attention_with_output(q, k, v, out, name, kv_cache_dummy_dep=done)
+        return out
+
+    def backend(model, inputs):
+        switch.module("fusion").fuse(model, [])
+        codes.append(model.code)
+        return lambda *inputs: (torch.zeros(()),)
+
+    torch.compiler.reset()
+    arguments = (torch.ones(5, 48).half(), torch.arange(5), torch.ones(9, 8), torch.ones(5, 2, 8).half())
+    torch.compile(layer, backend=backend, fullgraph=True)(*arguments)
+    assert "warpwave_rope_append" in codes[0] and ".to(" not in codes[0]

@@ -160,7 +160,7 @@ def test_a_compiled_model_with_adapters(tmp_path):
     ops = "rope_append_kv plan_attention paged_attention linear lora sample rmsnorm silu_and_mul"
     assert {call.spec.op for call in calls} == set(ops.split())
     assert served() == {"attention", "linear", "fusion", "lora", "sampling", "norm", "rope", "activation"}
-    assert report.rows["linear", "logits, up to 16 tokens"] is None
+    assert report.rows["linear", "logits, up to 32 tokens"] is None
     assert "no compiled graph" in report.rows["fusion", "a gated activation, in its linear layer"]
 
 
@@ -473,12 +473,12 @@ def test_what_is_declined_stays_with_vllm_and_the_table_says_why(monkeypatch):
     assert backend(768) == backend(64, selected=AttentionBackendEnum.TRITON_ATTN) == "vllm"
     assert backend(512) == backend(80, use_mm_prefix=True) == "warpwave"
     monkeypatch.setenv("WARPWAVE_VLLM", "1")
-    assert backend(512) == backend(80, use_mm_prefix=True) == "vllm"
+    assert (backend(512), backend(80, use_mm_prefix=True)) == ("warpwave", "vllm")
     monkeypatch.setenv("WARPWAVE_VLLM", "1,-attention")
     assert (
         backend(96, selected=AttentionBackendEnum.WARPWAVE) == backend(576, "fp8", None, 16, use_mla=True) == "warpwave"
     )
-    assert backend(32) == backend(576, "fp8", use_mla=True) == "vllm"
+    assert backend(32) == backend(576, "fp8", None, 64, use_mla=True) == "vllm"
     assert backend(320, use_mla=True) == backend(576, use_mla=True, use_sparse=True) == "vllm"
     switch.module("routing").install()
     create_fused_moe_router(2, 2048)
@@ -486,13 +486,13 @@ def test_what_is_declined_stays_with_vllm_and_the_table_says_why(monkeypatch):
     for layers, words in {
         "heads of 128": "warpwave$",
         "heads of 768": "vLLM +takes .* up to 512, not 768",
-        "heads of 512": "vLLM +ours is not known to be faster",
+        "heads of 512": "warpwave$",
         "heads of 64": "vLLM +TRITON_ATTN was asked for",
         "heads of 96": "warpwave$",
         "heads of 32": "vLLM +off in WARPWAVE_VLLM",
         "heads of 576": "vLLM +FlashMLA",
         "heads of 320": "vLLM +ours is not known to be faster",
-        "cache, sparse": "vLLM +ours is not known to be faster",
+        "cache, sparse": "vLLM +FlashMLA and DeepGEMM are faster",
         "of 2048": "vLLM .*1,?024",
     }.items():
         assert re.search(words, next(line for line in lines if layers in line))

@@ -91,9 +91,8 @@ def _refusal(method: Any, name: str) -> str | None:
         weights[matrix] = fit.tensor(getattr(torch, kind.dtype), experts, rows, columns // kind.packing)
         weights[f"{matrix}_scale"] = fit.tensor(scale_dtype, experts, rows, ceil_div(columns, group))
         weights |= {f"{matrix}_global_scale": 1.0} if name == "nvfp4" else {}
-    why = switch.against("experts", "" if fit.arch() == "sm_90" else "other layers") or next(
-        filter(unserved.get, unserved), None
-    )
+    case = "" if fit.arch() == "sm_90" else "other layers"
+    why = switch.against("experts", case) or next(filter(unserved.get, unserved), None)
     return why or expert_layers.kernel_refusal(config, weights)
 
 

@@ -12,7 +12,6 @@ from warpwave.ops.quantize.launch import vector_size
 
 # With few rows the weights load early, which saves a trip to memory; with many, their registers cost more.
 _FEW_ROWS = 512
-MOST = 4
 # A thread does the arithmetic of a vector past the row's end too, and takes the room of another row's.
 _LEAST_FILL = 0.75
 # As in portable/norm/norm.cu.
@@ -49,7 +48,7 @@ def norm(call: Call) -> Recipe:
     vector = vector_size(x, x.shape[-1]) if is_paired else None
     layout = RowLayout(*row_tensors.values(), scales=None if per == "tensor" else scales, vector=vector)
     # Float32 values of a 16-bit row take more registers, and quantising keeps those too.
-    most_held = 2 if scales or "float32_residual" in call.spec.features else MOST
+    most_held = 2 if scales or "float32_residual" in call.spec.features else 4
     teams = _teams(ceil_div(x.shape[-1], layout.vector), call.device.wave_size, most_held)
     launch = Launch(
         "portable/norm/norm.cu",

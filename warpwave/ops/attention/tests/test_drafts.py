@@ -1,4 +1,4 @@
-"""Batches of equal requests of 17 to 64 rows, which Hopper streams on wgmma, and others with the same shapes."""
+"""Batches of equal requests of 17 to 512 rows, which Hopper streams on wgmma, and others with the same shapes."""
 
 import pytest
 import torch
@@ -19,6 +19,7 @@ BATCHES = {
     "20_rows": Batch([(5, keys) for keys in (3, 16, 127, 128, 257)]),
     "32_rows": DRAFTS,
     "64_rows": Batch([(16, 400), (16, 333)], kv_heads=3),
+    "two_row_tiles": Batch([(17, 400), (17, 33)], kv_heads=1),
     "one_long_request": Batch([(9, 1700)], kv_heads=1),
     "uneven": Batch([(1, 300), (17, 500), (0, 9), (16, 270), (4, 4)], padding=(1, 1)),
     "e4m3": FP8,
@@ -31,6 +32,8 @@ BATCHES = {
 }
 BIG_BATCHES = {
     "many_requests": Batch([(6, 6 + 37 * i % 290) for i in range(150)], kv_heads=1),
+    "512_rows": Batch([(16, 1500), (16, 16)], group=32, kv_heads=1),
+    "uneven_row_tiles": Batch([(70, 900), (1, 300), (49, 50)], features=["window"]),
     "long_window": Batch([(8, 3000), (8, 1500)], features=["both_windows"]),
     "tree": Batch([(7, 900), (7, 200)], features=["tree"]),
     "group32_head256": DRAFTS.but(lengths=[(2, 500), (2, 70)], group=32, kv_heads=1, head_dim=256),

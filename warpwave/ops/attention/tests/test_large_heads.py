@@ -21,6 +21,7 @@ _ALL = ["window", "soft_cap", "sinks", "alibi", "mask", "ranges"]
 BATCHES = {
     "plain": LARGE,
     "split_sinks": SPLIT.but(features=["sinks"]),
+    "two_passes": LARGE.but(lengths=((50, 140),), kv_heads=1),
     "full": LARGE.but(features=["full"]),
     "window_sinks": LARGE.but(features=["window", "sinks"]),
     "all_fp16_ragged": LARGE.but(dtype=torch.float16, table="ragged", features=_ALL),

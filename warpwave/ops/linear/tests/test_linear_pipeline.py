@@ -1,4 +1,4 @@
-"""`linear` on Hopper's kernel for quantised weights and many tokens."""
+"""`linear` on Hopper's wgmma pipeline."""
 
 import pytest
 import torch
@@ -23,10 +23,11 @@ def only_on_hopper(target):
         pytest.skip("it has no wgmma")
 
 
-@pytest.mark.parametrize("kind", KINDS[1:])
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("dtype", ["bf16", "fp16"])
 def test_each_format_with_scales_at_odd_addresses_and_half_a_panel(target, op, kind, dtype):
-    check(target, op, linear_arguments(kind, 37, 136, 736, DTYPES[dtype], group=32))
+    arguments = linear_arguments(kind, 37, 136, 736, DTYPES[dtype], group=32)
+    check(target, op, arguments | {"batch_invariant": kind == "plain"})
 
 
 @pytest.mark.parametrize("kind", KINDS[1:])
@@ -43,6 +44,14 @@ def test_groups_of_any_length(target, op, group):
     check(target, op, linear_arguments("int4_zero_points", 20, 72, 1152, group=group))
 
 
+@pytest.mark.parametrize("kind", ["int4", "int4_zero_points"])
+@pytest.mark.parametrize("power", [-60, 20, 60])
+def test_scales_of_int4_far_from_one(target, op, kind, power):
+    arguments = linear_arguments(kind, 20, 72, 512)
+    arguments["scale"] *= 2.0**power
+    check(target, op, arguments)
+
+
 def test_the_extreme_scales_of_mxfp4(target, op):
     arguments = linear_arguments("mxfp4", 32, 8, 32) | {"x": torch.eye(32, dtype=BF16)}
     # Every weight is 2 before its scale.
@@ -54,7 +63,7 @@ def test_the_extreme_scales_of_mxfp4(target, op):
     assert values[:, -1].isnan().all()
 
 
-@pytest.mark.parametrize("tokens", [17, 33, 65, 81, 97, 113, 129, 300])
+@pytest.mark.parametrize("tokens", [9, 17, 33, 65, 81, 97, 113, 129, 300])
 def test_each_width_of_a_tile(target, op, tokens):
     check(target, op, linear_arguments("int4", tokens, 48, 1152))
 
@@ -83,7 +92,7 @@ def test_the_layout_of_x_and_out_changes_no_bit(target, op, layout):
     assert_same_bits(out, run(target, op, placed)[0])
 
 
-@pytest.mark.parametrize("kind", ["int4", "fp8_channel"])
+@pytest.mark.parametrize("kind", ["plain", "int4", "fp8_channel"])
 def test_batch_invariant_bits_from_one_token_to_several_tiles(target, op, kind):
     placed = target.put_all(linear_arguments(kind, 270, 264, 4352) | {"batch_invariant": True})
     (whole,) = run(target, op, placed)

@@ -61,6 +61,13 @@ def test_4_bit_experts_with_uneven_loads(target, op, loads):
     check(target, op, CUT.but(kind="int4", loads=loads).arguments())
 
 
+@pytest.mark.parametrize("kind", ["mxfp4", "nvfp4", "int4_zero_points"])
+@pytest.mark.parametrize("ids", [[3, 0, 2], [1, -1, 1]], ids=str)
+def test_one_token_through_4_bit_experts(target, op, kind, ids):
+    arguments = CUT.but(kind=kind, tokens=1, top_k=3, bias=True, hidden=384, intermediate=256).arguments()
+    check(target, op, arguments | {"expert_ids": torch.tensor([ids], dtype=torch.int32)})
+
+
 @pytest.mark.big
 @pytest.mark.parametrize("tokens", [1, 16, 200])
 def test_the_sizes_of_gpt_oss(target, op, tokens):
