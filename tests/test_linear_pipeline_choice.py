@@ -47,14 +47,29 @@ def kernels(call):
         ("sm_90a", "fp8_channel", 17, "sm90_linear_decoded"),
         ("sm_90a", "mxfp4", 1024, "sm90_linear_decoded"),
         ("sm_90a", "mxfp4", 1025, "linear_decode"),
-        ("sm_90a", "plain", 16, "sm80_linear_tiles"),
-        ("sm_90a", "plain", 32, "sm90_linear_decoded"),
+        ("sm_90a", "plain", 1, "sm90_linear_gemm"),
+        ("sm_90a", "plain", 64, "sm90_linear_gemm"),
         ("sm_100a", "int4", 256, "sm80_linear_tiles"),
         ("sm_100a", "int4", 257, "linear_decode"),
     ],
 )
 def test_where_it_takes_over(arch, kind, tokens, first):
     assert kernels(call_of(Linear("", kind, tokens), named_device(arch)))[0] == first
+
+
+@pytest.mark.parametrize(
+    ("kind", "tokens", "rows", "last"),
+    [
+        ("fp8_channel", 8, 4096, "sm80_linear_tiles"),
+        ("fp8_channel", 9, 4096, "sm90_linear_gemm"),
+        ("fp8_channel", 8192, 4096, "sm90_linear_gemm"),
+        ("fp8_blocks", 1, 4096, "sm90_linear_gemm"),
+        ("fp8_blocks", 16, 256, "linear_merge"),
+        ("fp8_small_blocks", 64, 28672, "sm90_linear_decoded"),
+    ],
+)
+def test_where_allow_fp8_is_taken_up(kind, tokens, rows, last):
+    assert kernels(call_of(Linear("", kind, tokens, rows, allow_fp8=True)))[-1] == last
 
 
 def test_weights_that_it_cannot_read_keep_the_other_limits():

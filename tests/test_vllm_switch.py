@@ -160,7 +160,7 @@ def test_a_compiled_model_with_adapters(tmp_path):
     ops = "rope_append_kv plan_attention paged_attention linear lora sample rmsnorm silu_and_mul"
     assert {call.spec.op for call in calls} == set(ops.split())
     assert served() == {"attention", "linear", "fusion", "lora", "sampling", "norm", "rope", "activation"}
-    assert report.rows["linear", "logits, up to 32 tokens"] is None
+    assert report.rows["linear", "logits, up to 64 tokens"] is None
     assert "no compiled graph" in report.rows["fusion", "a gated activation, in its linear layer"]
 
 

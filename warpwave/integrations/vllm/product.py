@@ -15,9 +15,9 @@ from warpwave.core.matrix import FP8_BLOCK
 from warpwave.integrations.vllm import fit, layers, report, switch
 
 # With more, torch's own is as fast.
-MOST_PLAIN_TOKENS = 32
-# With more, the product is bound by arithmetic, and CUTLASS has the FP8 tensor cores.
-MOST_FP8_TOKENS = 64
+MOST_PLAIN_TOKENS = 64
+# With more, the product is bound by arithmetic, and CUTLASS is faster.
+MOST_FP8_TOKENS = 128
 GATED_ROW = "a gated activation, in its linear layer"
 
 _unmade: dict[tuple[Any, ...], Callable[..., Any]] = {}
@@ -58,7 +58,7 @@ def _linear(
         report.serves("fusion", GATED_ROW, None)
     ours: Callable[[Tensor], Tensor] = functools.partial(
         warpwave.linear, weight=weight, bias=bias, scale=scale, zero_points=zero_points, activation=activation,
-        batch_invariant=bool(envs.VLLM_BATCH_INVARIANT),
+        allow_fp8=weight.dtype == torch.float8_e4m3fn, batch_invariant=bool(envs.VLLM_BATCH_INVARIANT),
     )  # fmt: skip
     rows = x.reshape(-1, x.shape[-1])
     if scale is None and (len(rows) > MOST_PLAIN_TOKENS or x.dtype != weight.dtype):

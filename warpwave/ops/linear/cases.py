@@ -61,6 +61,13 @@ def weights(
     return made | ({"zero_points": codes(width // group, end=16)} if kind == "int4_zero_points" else {})
 
 
+def exact_in_fp8(x: Tensor) -> Tensor:
+    """Near `x`, and such that `allow_fp8` changes no value: the largest of each 128 is 7, for a scale of 1 / 64."""
+    x = (x.float().clamp(-7, 7) * 64).to(_FP8).to(x.dtype) / 64
+    x[:, ::128] = 7
+    return x
+
+
 def linear_arguments(
     kind: str, tokens: int, rows: int, width: int, dtype: torch.dtype = torch.bfloat16, seed: int = 0, group: int = 128
 ) -> Arguments:
@@ -82,7 +89,9 @@ def _fuzz(op: str, fuzz: Fuzz) -> Arguments:
     width = fuzz.width(5000, group if "int4" in kind else 2 if "fp4" in kind else fuzz.pick(1, 16))
     arguments = linear_arguments(kind, fuzz.tokens(), rows, width, fuzz.dtype, fuzz.seed, group)
     bias = fuzz.pick(None, fuzz.normal(rows))
-    return {**arguments, "x": fuzz.rough(arguments["x"]), "bias": bias, "activation": activation, **gating}
+    allow_fp8 = "fp8" in kind and fuzz.pick(False, True)
+    x = (exact_in_fp8 if allow_fp8 else fuzz.rough)(arguments["x"])
+    return {**arguments, "x": x, "bias": bias, "activation": activation, "allow_fp8": allow_fp8, **gating}
 
 
 def contents(matrix: Matrix) -> dict[str, Callable[[Draw], Tensor]]:
@@ -117,7 +126,7 @@ def contents(matrix: Matrix) -> dict[str, Callable[[Draw], Tensor]]:
 _SELF_CHECK = SelfCheck(
     lambda call, sizes: {"tokens": 5, "out_width": 136, "in_width": 2048},
     {"scale": 0.02, "global_scale": 0.02, "limit": 1.0},
-    contents(WEIGHT),
+    contents(WEIGHT) | {"x": lambda draw: exact_in_fp8(draw.normal())},
 )
 _BAD_VALUES = [
     ("weight", torch.zeros(40, 2112, dtype=torch.bfloat16), ValueError),
@@ -127,6 +136,7 @@ _BAD_VALUES = [
     ("global_scale", 2.0, ValueError),
     ("activation", "relu", ValueError),
     ("limit", 7.0, ValueError),
+    ("allow_fp8", 1, TypeError),
     ("batch_invariant", 1, TypeError),
     ("workspace", torch.zeros(8), TypeError),
 ]
@@ -141,6 +151,7 @@ class Linear(Workload):
     tokens: int
     rows: int = 28672
     width: int = 4096
+    allow_fp8: bool = False
     group = "linear"
     ceiling = "read"
 
@@ -153,11 +164,12 @@ class Linear(Workload):
         return 2 * self.tokens * self.rows * self.width
 
     def inputs(self, device: torch.device) -> Inputs:
-        rows = {"x": normal(device, self.tokens, self.width), "out": normal(device, self.tokens, self.rows)}
+        x = normal(device, self.tokens, self.width)
+        rows = {"x": exact_in_fp8(x) if self.allow_fp8 else x, "out": normal(device, self.tokens, self.rows)}
         return rows | weights(self.kind, self.rows, self.width, torch.bfloat16, device=device)
 
     def call(self, x: Inputs) -> "partial[Any]":
-        return partial(linear, **x)
+        return partial(linear, **x, allow_fp8=self.allow_fp8)
 
     def expected(self, x: Inputs, rows: list[int]) -> dict[str, Tensor]:
         return {"out": oracle(torch.float64, **x | {"x": x["x"][rows]})}
@@ -171,6 +183,7 @@ _TIMED = {"bf16": "plain", "fp8": "fp8_channel", "int4": "int4"}
 WORKLOADS = [
     *(Linear(f"linear-{name}-{tokens}", kind, tokens) for name, kind in _TIMED.items() for tokens in (1, 32)),
     *(Linear(f"linear-{name}-{tokens}", _TIMED[name], tokens) for name in ("fp8", "int4") for tokens in (64, 128)),
+    *(Linear(f"linear-w8a8-{tokens}", "fp8_channel", tokens, allow_fp8=True) for tokens in (32, 128, 4096)),
     # The output projection, which fills a GPU only if K is split.
     Linear("linear-int4-128-narrow", "int4", 128, rows=4096),
 ]

@@ -7,7 +7,7 @@ from warpwave.core.tensors import FLOATS, Tensor
 from warpwave.runtime.dispatch import Op
 
 WEIGHT = matrix.Matrix("weight", "", "out_width", "in_width")
-FEATURES = f"{matrix.FEATURES} activation clamp interleaved batch_invariant"
+FEATURES = f"{matrix.FEATURES} activation clamp interleaved allow_fp8 batch_invariant"
 
 
 def _validate(checks: Checks) -> None:
@@ -17,6 +17,7 @@ def _validate(checks: Checks) -> None:
         checks.choice("activation", ACTIVATIONS)
     check_gating(checks, checks["activation"])
     WEIGHT.check(checks, x.dtype)
+    checks.option("allow_fp8")
     checks.option("batch_invariant")
     checks.like(x, "out")
 
@@ -24,7 +25,7 @@ def _validate(checks: Checks) -> None:
 _LINEAR = Op(
     "linear",
     "x weight bias scale zero_points global_scale "
-    "activation limit alpha offset interleaved batch_invariant workspace out",
+    "activation limit alpha offset interleaved allow_fp8 batch_invariant workspace out",
     _validate,
     axes={"x": "tokens in_width", "out": "tokens out_width", **WEIGHT.axes()},
     outputs={"out": ()},
@@ -45,12 +46,13 @@ def linear(
     alpha: float = 1.0,
     offset: float = 0.0,
     interleaved: bool = False,
+    allow_fp8: bool = False,
     batch_invariant: bool = False,
     workspace: Tensor | None = None,
     out: Tensor | None = None,
     backend: str | None = None,
 ) -> Tensor:
-    """Returns `x @ weight.T + bias`. Quantised weights are decoded to the dtype of `x`, which is never quantised.
+    """Returns `x @ weight.T + bias`. Quantised weights are decoded to the dtype of `x`.
 
     Args:
         x: `[tokens, K]`.
@@ -65,6 +67,8 @@ def linear(
         activation: "silu", "gelu" or "gelu_tanh" gives `[tokens, N / 2]`: that function of the first half of the
             columns, times the second half. "relu2" squares each column's ReLU.
         limit: with `alpha`, `offset` and `interleaved`, changes a gated activation as in `silu_and_mul`.
+        allow_fp8: with FP8 weights, lets `x` be rounded as by `quantize_fp8(x, per=128)` where that is faster.
+            `batch_invariant` overrides it.
         batch_invariant: gives a token the same bits whatever the batch, at some cost in speed.
         workspace: uint8 scratch to use in place of a fresh allocation; see `workspace_size`.
     """
@@ -73,6 +77,6 @@ def linear(
         out = _LINEAR.allocate("x", x, (_LINEAR.shape("x", x, 2)[0], rows // 2 if is_gated(activation) else rows))
     _LINEAR.run(
         x, weight, bias, scale, zero_points, global_scale,
-        activation, limit, alpha, offset, interleaved, batch_invariant, workspace, out, backend,
+        activation, limit, alpha, offset, interleaved, allow_fp8, batch_invariant, workspace, out, backend,
     )  # fmt: skip
     return out

@@ -18,9 +18,7 @@ _TILE_TOKENS = (8, 16, 32, 64, 128)
 TILE_ROWS = (256, 192, 128)
 
 # By the bits of a weight. Up to here the kernels on mma.sync are faster, as they start sooner and seldom need a merge.
-_MOST_TILED_TOKENS = {4: 8, 8: 16, 16: 16}
-# Of 16-bit weights, for each multiprocessor. So few are one tile on mma.sync, with all of K.
-_MOST_TILED_ROWS = 32
+_MOST_TILED_TOKENS = {4: 8, 8: 16, 16: 32}
 
 # An H200's times in ns, by the bits of a weight: for a unit of 256 rows with no token, and more for each.
 _UNIT_NS = {4: (380, 9), 8: (540, 9), 16: (1300, 5)}
@@ -46,6 +44,10 @@ def _weight_dims(matmul: Matmul, tile_rows: int) -> list[tuple[int, int, int]]:
     return tma_dims(weight, 128 // weight.itemsize, rows, stack, (1, 0, 1))
 
 
+def weight_map(matmul: Matmul, tile_rows: int) -> params.Field:
+    return params.tensor_map(matmul.weight, _weight_dims(matmul, tile_rows))
+
+
 def reads(matmul: Matmul) -> bool:
     """Whether the kernel takes these weights on this GPU. The batch plays no part, which `batch_invariant` rests on."""
     if not all(map(matmul.call.device.has, NEEDS.split())):
@@ -60,9 +62,7 @@ def reads(matmul: Matmul) -> bool:
 
 def is_faster(matmul: Matmul, tokens: int) -> bool:
     """For `linear`, than the kernels on mma.sync."""
-    bits = matmul.format.bits
-    is_one_tile = bits == 16 and tokens <= 32 and matmul.rows <= _MOST_TILED_ROWS * matmul.call.device.multiprocessors
-    return bool(tokens > _MOST_TILED_TOKENS[bits]) and not is_one_tile
+    return bool(tokens > _MOST_TILED_TOKENS[matmul.format.bits])
 
 
 def require(matmul: Matmul, is_wanted: bool) -> None:
@@ -136,7 +136,7 @@ class Pipeline(NamedTuple):
         }
 
     def tensor_maps(self) -> dict[str, params.Field]:
-        return {"weight_map": params.tensor_map(self.matmul.weight, _weight_dims(self.matmul, self.rows))}
+        return {"weight_map": weight_map(self.matmul, self.rows)}
 
 
 def _nanoseconds(matmul: Matmul, tokens: int, tile_rows: int, split_steps: int) -> int:

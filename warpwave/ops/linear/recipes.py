@@ -10,7 +10,7 @@ from warpwave.core.sizes import ceil_div
 from warpwave.core.tensors import HALF_FLOATS
 from warpwave.jit import params
 from warpwave.jit.recipe import Launch, Recipe
-from warpwave.ops.linear import on_torch, pipeline
+from warpwave.ops.linear import gemm, on_torch, pipeline
 from warpwave.ops.linear.matmul import Matmul
 from warpwave.ops.linear.op import FEATURES, WEIGHT
 from warpwave.ops.linear.tiles import INVARIANT_TOKENS, choose_stream, choose_tile, cut, spreading_bytes
@@ -93,6 +93,7 @@ def _linear(prefix: str, call: Call) -> Recipe:
 
 
 KERNELS = [
+    Kernel("cuda", "linear", gemm.recipe, FEATURES, pipeline.NEEDS, HALF_FLOATS),
     Kernel("cuda", "linear", _hopper, FEATURES, pipeline.NEEDS, HALF_FLOATS),
     Kernel("cuda", "linear", partial(_linear, "kernels_cuda/linear/sm80_linear"), FEATURES, "mma_sync", HALF_FLOATS),
     Kernel("hip", "linear", partial(_linear, "kernels_hip/linear/gfx942_linear"), FEATURES, "mfma", HALF_FLOATS),

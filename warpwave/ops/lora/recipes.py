@@ -40,8 +40,8 @@ def _halves(call: Call, sizes: Sizes, matrix: MatrixKernels | None, most_splits:
         shrink, expand = partial(tiles.vector_shrink, sizes), partial(tiles.vector_expand, sizes)
     halves = {weights: choose() for weights, choose in (("a", shrink), ("b", expand)) if call.get(weights)}
     if matrix and hopper.serves(call, sizes):
-        faster = {"a": hopper.shrink, "b": lambda tiled: hopper.expand(call, sizes) or tiled}
-        halves = {weights: faster[weights](half) for weights, half in halves.items()}
+        for weights, half in halves.items():
+            halves[weights] = hopper.shrink(half) if weights == "a" else hopper.expand(call, sizes) or half
     return halves
 
 

@@ -2,12 +2,13 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from warpwave.core.call import Call
 from warpwave.ops.linear.cases import GPT_OSS, KINDS, contents
 from warpwave.ops.moe import oracle
 from warpwave.ops.moe.op import DOWN, GATE_UP
@@ -107,8 +108,14 @@ def _fuzz_router(op: str, fuzz: Fuzz) -> Arguments:
     return {**arguments, "logits": fuzz.rough(arguments["logits"], masked=True)}
 
 
+def _small_sizes(call: Call, sizes: Mapping[str, int]) -> dict[str, int]:
+    # The kernel for one token is specialised to the widths, so only the experts can shrink.
+    experts = 2 if sizes["tokens"] == 1 else 4
+    return {"tokens": 40, "hidden": 512, "intermediate": 256, "experts": experts, "global_experts": 6}
+
+
 _SELF_CHECK = SelfCheck(
-    lambda call, sizes: {"tokens": 40, "hidden": 512, "intermediate": 256, "experts": 4, "global_experts": 6},
+    _small_sizes,
     dict.fromkeys(("gate_up_scale", "down_scale", "gate_up_global_scale", "down_global_scale"), 0.05) | {"limit": 1.0},
     {
         **contents(GATE_UP),

@@ -69,7 +69,9 @@ class Serving:
         # gpt-oss quantises only its experts.
         schemes: list[Scheme | None] = [each for each in self.model.schemes if each.method != "mxfp4"]
         for scheme in schemes or [None]:
-            warpwave.linear(self.rows(width), **self.weights(scheme, rows, width), activation=activation)
+            layer = self.weights(scheme, rows, width)
+            for allow_fp8 in {False, layer["weight"].format.bits == 8}:
+                warpwave.linear(self.rows(width), **layer, activation=activation, allow_fp8=allow_fp8)
 
     def mlp(self, width: int) -> None:
         for activation in (None, self.model.activation):
