@@ -106,6 +106,7 @@ class NemotronH(HybridModel):
         x, keys = self.convolve(index, layer.conv1d, mixed).tensor_split([layer.intermediate_size], 1)
         x, (b, c) = x.unflatten(1, (layer.num_heads, -1)), keys.unflatten(1, (2, layer.n_groups, -1)).unbind(1)
         weights = {"a": -layer.A_log.float().exp(), "d": layer.D, "dt_bias": layer.dt_bias}
+        weights["dt_min"] = layer.time_step_limit[0]
         out = warpwave.mamba2(x, dt, b=b, c=c, states=self.states[index], **weights, **self.batch).flatten(1)
         eps, groups = layer.norm.variance_epsilon, layer.n_groups
         return layer.out_proj(warpwave.gated_rmsnorm(out, gate, layer.norm.weight, eps, gate_first=True, groups=groups))

@@ -68,8 +68,11 @@ def their_logits(model, sequences, is_token=None):
     return model(sequences, attention_mask=masks, use_cache=False).logits.float()
 
 
+EPS = transformers.Gemma4TextConfig.rms_norm_eps
+
+
 def norm(module, x):
-    return warpwave.rmsnorm(x, module.weight, module.variance_epsilon)
+    return warpwave.rmsnorm(x, module.weight, EPS)
 
 
 class PagedGemma4:
@@ -94,7 +97,7 @@ class PagedGemma4:
         projections = (attention.q_proj, attention.k_proj, attention.v_proj or attention.k_proj)
         q, k, v = (project(x).unflatten(1, (-1, attention.head_dim)) for project in projections)
         slots = self.page_table[owners, positions // PAGE_SIZE] * PAGE_SIZE + positions % PAGE_SIZE
-        norms = {"q_weight": attention.q_norm.weight, "k_weight": attention.k_norm.weight, "v_norm": True, "eps": 1e-6}
+        norms = {"q_weight": attention.q_norm.weight, "k_weight": attention.k_norm.weight, "v_norm": True, "eps": EPS}
         q = warpwave.rope_append_kv(q, k, v, positions, cos_sin, *caches, slots, **norms)
         local = {}
         if attention.is_sliding:

@@ -57,7 +57,8 @@ def run(monkeypatch):
         def follow(indexer, arguments, chosen):
             ours, rows = torch.cat(models[0].chosen[indexer]), chosen.flatten(0, 1).clone()
             shares.append(1 - (ours[:, :, None] == rows[places, None]).any(2)[ours >= 0].float().mean().item())
-            rows[places] = ours.to(rows.dtype)
+            # A short row has all its keys either way, and not every release takes -1 as padding.
+            rows[places] = torch.where(ours[:, -1:] < 0, rows[places], ours.to(rows.dtype))
             return rows.view_as(chosen)
 
         def run_theirs(dtype):

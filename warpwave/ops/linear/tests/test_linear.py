@@ -39,7 +39,7 @@ def test_each_token_count(target, op, kind, tokens):
 
 @pytest.mark.big
 @pytest.mark.parametrize("kind", KINDS[2:])
-@pytest.mark.parametrize(("rows", "width", "activation"), [(2600, 4224, None), (17_200, 4096, "silu")])
+@pytest.mark.parametrize(("rows", "width", "activation"), [(2600, 4224, None), (17_216, 4096, "silu")])
 def test_a_layer_of_a_model(target, op, kind, rows, width, activation):
     if not target.is_gpu:
         pytest.skip("only a GPU's kernels change with these sizes")
