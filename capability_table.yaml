@@ -1,5 +1,5 @@
 # Does this op work on my card, and how is that known? docs/deploy/capabilities.md describes the format.
-format: 1
+format: 2
 
 # The one part that is kept by hand. The registry obeys these entries, and `explain` quotes them.
 known_bad:
@@ -93,132 +93,159 @@ runs:
         verify_draft: {sources: 329a6c5b1c, passed: 2, dtypes: [bfloat16, float16], kernels: [verify_draft]}
 
   - skus: [H100]
-    level: compiled
-    date: 2026-12-31
-    compiler: nvrtc 13.0.88
-    torch: 2.13.0+cpu
-    rows:
-      cuda:
-        delta_rule: {sources: 055ccc9490, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_plan, recurrent_step, sm80_recurrent_prepare, sm80_recurrent_scan]}
-        indexer_scores: {sources: 682afd5502, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_indexer]}
-        linear: {sources: 42b9bb07f8, passed: 2, dtypes: [bfloat16, float16], features: [bias], kernels: [linear_merge, sm80_linear_tiles]}
-        lora: {sources: 67ac594fa4, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_lora_expand, sm80_lora_shrink]}
-        lora_expand: {sources: 3e20c4be78, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_lora_expand]}
-        lora_shrink: {sources: 1e285d18dc, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_lora_shrink]}
-        mamba2: {sources: 055ccc9490, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_plan, recurrent_step, sm80_recurrent_prepare, sm80_recurrent_scan]}
-        mla_attention: {sources: c653c4ba2a, passed: 2, dtypes: [bfloat16, float16], head_sizes: [512/64], features: [lse], kernels: [mla_merge, sm90_mla_narrow]}
-        moe: {sources: 15b35ad842, passed: 2, dtypes: [bfloat16, float16], features: [expert_map], kernels: [moe_combine, moe_group, sm90_moe_gemm]}
-        paged_attention: {sources: 05b20bfd7b, passed: 2, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse], kernels: [sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm90_attention_prefill]}
-        plan_attention: {sources: 486296b12a, passed: 2, dtypes: [int32], kernels: [sm80_attention_plan]}
-        ragged_attention: {sources: 05b20bfd7b, passed: 2, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse], kernels: [sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm90_attention_prefill]}
-        sparse_mla_attention: {sources: 0e1aa26839, passed: 2, dtypes: [bfloat16, float16], head_sizes: [512/64], features: [lse], kernels: [mla_list_slots, mla_merge, sm90_mla_narrow]}
-      portable:
-        add_rmsnorm: {sources: 28c8b53b80, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
-        add_rmsnorm_fp8: {sources: 28c8b53b80, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
-        append_indexer: {sources: a56cab3d78, passed: 2, dtypes: [bfloat16, float16], kernels: [append_rows]}
-        append_kv: {sources: 3c4f469082, passed: 2, dtypes: [bfloat16, float16], kernels: [rope_append]}
-        append_mla: {sources: 3c4f469082, passed: 2, dtypes: [bfloat16, float16], kernels: [rope_append]}
-        causal_conv: {sources: 5152a2da60, passed: 2, dtypes: [bfloat16, float16], kernels: [causal_conv]}
-        delta_rule: {sources: 609cdaec27, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_step]}
-        gated_rmsnorm: {sources: 17aeb9af1f, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_norm]}
-        gelu_and_mul: {sources: 7fa22335c7, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_activation]}
-        gelu_tanh_and_mul: {sources: 7fa22335c7, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_activation]}
-        gemma_add_rmsnorm: {sources: 28c8b53b80, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
-        gemma_rmsnorm: {sources: 28c8b53b80, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
-        layernorm: {sources: 28c8b53b80, passed: 2, dtypes: [bfloat16, float16], features: [bias], kernels: [norm]}
-        lora: {sources: d9b6b81450, passed: 2, dtypes: [bfloat16, float16], kernels: [lora_expand_vectors, lora_shrink_vectors]}
-        lora_expand: {sources: 2aff7959f1, passed: 2, dtypes: [bfloat16, float16], kernels: [lora_expand_vectors]}
-        lora_shrink: {sources: 78686e4b66, passed: 2, dtypes: [bfloat16, float16], kernels: [lora_shrink_vectors]}
-        mamba2: {sources: 609cdaec27, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_step]}
-        mask_top_k: {sources: e05c13aa23, passed: 2, dtypes: [bfloat16, float16], features: [top_k], kernels: [apply_threshold, bracket, gather_candidates, histogram, row_stats, select_threshold]}
-        quantize_fp8: {sources: 79a64ae29e, passed: 2, dtypes: [bfloat16, float16], kernels: [quantize]}
-        renormalize: {sources: e05c13aa23, passed: 2, dtypes: [bfloat16, float16], features: [top_k, top_p], kernels: [apply_threshold, bracket, gather_candidates, histogram, row_stats, select_threshold]}
-        rmsnorm: {sources: 28c8b53b80, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
-        rmsnorm_fp8: {sources: 28c8b53b80, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
-        rope: {sources: 3c4f469082, passed: 2, dtypes: [bfloat16, float16], kernels: [rope_append]}
-        rope_append_kv: {sources: 3c4f469082, passed: 2, dtypes: [bfloat16, float16], features: [qk_norm], kernels: [rope_append]}
-        route_experts: {sources: af61c5e813, passed: 2, dtypes: [bfloat16, float16], features: [bias, groups], kernels: [moe_route]}
-        sample: {sources: a1a8bc5040, passed: 2, dtypes: [bfloat16, float16], features: [min_p, top_k, top_p], kernels: [bracket, gather_candidates, histogram, row_stats, select_threshold]}
-        sample_from_probs: {sources: b3a70fc264, passed: 2, dtypes: [bfloat16, float16], kernels: [sample]}
-        sigmoid_gate: {sources: 957c45ef53, passed: 2, dtypes: [bfloat16, float16], kernels: [sigmoid_gate]}
-        silu_and_mul: {sources: 7fa22335c7, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_activation]}
-        silu_and_mul_fp8: {sources: 79a64ae29e, passed: 2, dtypes: [bfloat16, float16], kernels: [quantize]}
-        softmax: {sources: ff52ad3e3b, passed: 2, dtypes: [bfloat16, float16], kernels: [apply_threshold, row_stats]}
-        top_k_indices: {sources: 405759e59d, passed: 2, dtypes: [bfloat16, float16], kernels: [top_k_indices]}
-        verify_draft: {sources: 329a6c5b1c, passed: 2, dtypes: [bfloat16, float16], kernels: [verify_draft]}
-      torch_mm:
-        moe: {sources: 6ac7102194, passed: 1, dtypes: [bfloat16], features: [expert_map], kernels: [gated_activation, moe_combine, moe_gather, moe_group]}
-
-  - skus: [H100]
     level: measured
-    date: 2026-12-29
+    date: 2026-12-31
     compiler: nvrtc 13.0.88
     torch: 2.11.0+cu130
     board: NVIDIA H100 80GB HBM3
     driver: 580.178.04
     rows:
+      cuda:
+        delta_rule: {sources: 98656af080, passed: 114, worst_error: 0.68, of_ceiling: {delta-decode-64: 0.97, delta-decode-1: 0.38, delta-decode-256: 0.99, delta-verify-64x4: 0.94}, times: {any: {delta-decode-64: 92.60, delta-decode-1: 3.71, delta-decode-256: 362.07, delta-verify-64x4: 237.94}}, dtypes: [bfloat16, float16], head_sizes: [128, 16/8, 64/8, 128/8, 64/24, 64/48, 64/56, 64/72, 77/65, 128/24, 256/64, 96/192], kernels: [recurrent_plan, recurrent_step, sm80_recurrent_prepare, sm80_recurrent_scan]}
+        indexer_scores: {sources: 1a887fb60a, passed: 52, worst_error: 0.16, of_ceiling: {indexer-64x32k: 0.82}, times: {any: {indexer-64x32k: 111.86}}, dtypes: [bfloat16, float16, float8_e4m3fn], features: [fp8_kv], kernels: [sm90_indexer]}
+        lora: {sources: 559c91b7a5, passed: 122, worst_error: 0.47, of_ceiling: {lora-decode: 0.60, lora-shared: 0.31, lora-prefill: 0.80, lora-rank128: 0.67, lora-rank256: 0.64}, times: {decode: {lora-decode: 10.15}, short_segments: {lora-shared: 7.80}, long_segments: {lora-prefill: 86.96, lora-rank128: 58.11, lora-rank256: 69.07}}, dtypes: [bfloat16, float16], features: [batch_invariant], kernels: [lora_expand_vectors, lora_group, lora_shrink_vectors, sm80_lora_expand, sm80_lora_shrink, sm90_lora_expand, sm90_lora_shrink]}
+        lora_expand: {sources: c86e1d500a, passed: 82, worst_error: 0.35, dtypes: [bfloat16, float16], features: [batch_invariant], kernels: [lora_expand_vectors, lora_group, sm80_lora_expand, sm90_lora_expand]}
+        lora_shrink: {sources: 1443e925ca, passed: 80, worst_error: 0.25, dtypes: [bfloat16, float16], features: [batch_invariant], kernels: [lora_group, lora_shrink_vectors, sm80_lora_shrink, sm90_lora_shrink]}
+        mamba2: {sources: 98656af080, passed: 79, worst_error: 0.40, of_ceiling: {mamba2-decode-64: 0.98, mamba2-prefill-1x8192: 0.41}, times: {any: {mamba2-decode-64: 182.72, mamba2-prefill-1x8192: 256.70}}, dtypes: [bfloat16, float16], head_sizes: [128, 16/8, 64/8, 128/8, 64/24, 64/48, 64/56, 64/72, 77/65, 128/24, 256/64, 96/192], kernels: [recurrent_plan, recurrent_step, sm80_recurrent_prepare, sm80_recurrent_scan]}
+        mla_attention: {sources: faea6d2a43, passed: 170, worst_error: 0.48, of_ceiling: {mla-16-heads: 0.92, mla-verify-4: 0.80}, times: {decode: {mla-16-heads: 106.12}, drafts: {mla-verify-4: 124.64}}, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [256/0, 512/0, 256/64, 512/64], features: [batch_invariant, fp8_kv, fp8_q, latent_scales, lse, page_indptr, sinks], kernels: [mla_merge, sm80_mla, sm90_mla_fp8, sm90_mla_narrow, sm90_mla_wide]}
+        moe: {sources: 3db3b5aa2a, passed: 191, worst_error: 0.73, of_ceiling: {moe-qwen3-1: 0.71, moe-qwen3-4096: 0.59, moe-qwen3-16: 0.89, moe-qwen3-64: 0.91, moe-deepseek-4096: 0.78}, times: {few_tokens: {moe-qwen3-1: 34.02, moe-qwen3-16: 260.18, moe-qwen3-64: 409.73}, many_tokens: {moe-qwen3-4096: 663.04, moe-deepseek-4096: 1163.35}}, dtypes: [bfloat16, float16], features: [batch_invariant, bias, clamp, cut_blocks, expert_map, fp8_weights, int4_weights, interleaved, mxfp4_weights, nvfp4_weights, relu2, row_scales, zero_points], kernels: [moe_combine, moe_count, moe_group, quantize, sm80_moe_decoded, sm80_moe_gemm, sm80_moe_stream, sm90_moe_decoded, sm90_moe_gemm]}
+        plan_attention: {sources: c4bd08630c, passed: 26, dtypes: [int32, int64], features: [batch_invariant, page_indptr, window], kernels: [sm80_attention_plan]}
+        ragged_attention: {sources: c286325150, passed: 62, worst_error: 0.30, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [64, 72, 128, 512, 192/128], features: [alibi_slopes, batch_invariant, bidirectional_ends, fp8_kv, fp8_q, lse, mask, sinks, soft_cap, window], kernels: [attention_merge, attention_plan, sm80_attention_decode, sm80_attention_large, sm80_attention_merge, sm80_attention_plan, sm80_attention_prefill, sm90_attention_drafts, sm90_attention_large, sm90_attention_prefill]}
+        sparse_mla_attention: {sources: 46b34a8aaa, passed: 60, worst_error: 0.39, of_ceiling: {sparse-decode-bf16-64: 0.70}, times: {any: {sparse-decode-bf16-64: 77.30}}, dtypes: [bfloat16, float16], head_sizes: [512/0, 256/64, 512/64], features: [batch_invariant, fp8_kv, latent_scales, lse, sinks], kernels: [mla_list_slots, mla_merge, sm80_mla, sm90_mla_fp8, sm90_mla_narrow, sm90_mla_wide]}
       portable:
-        merge_states: {sources: 85e5614909, passed: 49, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [merge_states]}
-        scale: {sources: 356bb7a1f1, passed: 51, worst_error: 0.23, of_ceiling: {scale-8192: 0.97}, dtypes: [bfloat16, float16, float32], kernels: [scale]}
+        add_rmsnorm: {sources: 906aee495d, passed: 69, worst_error: 0.25, of_ceiling: {add_rmsnorm-8192: 0.98}, times: {any: {add_rmsnorm-8192: 91.13}}, dtypes: [bfloat16, float16, float32], features: [float32_residual, no_weight], kernels: [norm]}
+        add_rmsnorm_fp8: {sources: 906aee495d, passed: 69, of_ceiling: {add_rmsnorm_fp8-8192: 0.96}, times: {any: {add_rmsnorm_fp8-8192: 80.96}}, dtypes: [bfloat16, float16, float32], features: [float32_residual, no_weight], kernels: [norm]}
+        append_indexer: {sources: 8c7c8beff5, passed: 36, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [fp8_kv], kernels: [append_rows]}
+        append_kv: {sources: 713d9aa0eb, passed: 80, worst_error: 0.24, of_ceiling: {append_kv-8192: 0.91}, times: {any: {append_kv-8192: 24.31}}, dtypes: [bfloat16, float16, float32], features: [fp8_kv], kernels: [rope_append]}
+        append_mla: {sources: 9ff78523e2, passed: 49, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [fp8_kv, latent_scales], kernels: [append_rows, rope_append]}
+        causal_conv: {sources: 93afaeadfe, passed: 63, worst_error: 0.24, of_ceiling: {conv-prefill-8192: 0.90}, times: {any: {conv-prefill-8192: 98.70}}, dtypes: [bfloat16, float16, float32], kernels: [causal_conv]}
+        delta_rule: {sources: 4b86f266c3, passed: 115, worst_error: 0.60, of_ceiling: {delta-decode-64: 0.97, delta-decode-1: 0.38, delta-decode-256: 0.99, delta-verify-64x4: 0.94}, times: {any: {delta-decode-64: 92.58, delta-decode-1: 3.70, delta-decode-256: 362.00, delta-verify-64x4: 238.04}}, dtypes: [bfloat16, float16, float32], head_sizes: [128, 16/8, 64/8, 128/8, 64/24, 64/48, 64/56, 64/72, 77/65, 128/24, 256/64, 96/192], kernels: [recurrent_step]}
+        gated_rmsnorm: {sources: 998d01c059, passed: 54, worst_error: 0.25, of_ceiling: {gated_rmsnorm-8192: 0.99}, times: {any: {gated_rmsnorm-8192: 67.38}}, dtypes: [bfloat16, float16, float32], kernels: [gated_norm]}
+        gelu_and_mul: {sources: 265ca05024, passed: 56, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [clamp, interleaved], kernels: [gated_activation]}
+        gelu_tanh_and_mul: {sources: 265ca05024, passed: 55, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [clamp, interleaved], kernels: [gated_activation]}
+        gemma_add_rmsnorm: {sources: 906aee495d, passed: 60, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [float32_residual, no_weight], kernels: [norm]}
+        gemma_rmsnorm: {sources: 906aee495d, passed: 57, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [no_weight], kernels: [norm]}
+        layernorm: {sources: 906aee495d, passed: 63, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [bias, no_weight], kernels: [norm]}
+        lora: {sources: a060e90387, passed: 109, worst_error: 0.25, of_ceiling: {lora-decode: 0.60, lora-shared: 0.05, lora-prefill: 0.02, lora-rank128: 0.01, lora-rank256: 0.01}, times: {decode: {lora-decode: 10.19}, short_segments: {lora-shared: 53.67}, long_segments: {lora-prefill: 3260.23, lora-rank128: 3343.01, lora-rank256: 6765.73}}, dtypes: [bfloat16, float16, float32], features: [batch_invariant], kernels: [lora_expand_vectors, lora_shrink_vectors]}
+        lora_expand: {sources: dc797ac4b8, passed: 76, worst_error: 0.28, dtypes: [bfloat16, float16, float32], features: [batch_invariant], kernels: [lora_expand_vectors]}
+        lora_shrink: {sources: 74cf77e213, passed: 74, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [batch_invariant], kernels: [lora_shrink_vectors]}
+        mamba2: {sources: 4b86f266c3, passed: 80, worst_error: 0.55, of_ceiling: {mamba2-decode-64: 0.98, mamba2-prefill-1x8192: 0.02}, times: {any: {mamba2-decode-64: 182.66, mamba2-prefill-1x8192: 5634.64}}, dtypes: [bfloat16, float16, float32], head_sizes: [128, 16/8, 64/8, 128/8, 64/24, 64/48, 64/56, 64/72, 77/65, 128/24, 256/64, 96/192], kernels: [recurrent_step]}
+        mask_top_k: {sources: 876d76639f, passed: 58, dtypes: [bfloat16, float16, float32], features: [top_k], kernels: [apply_threshold, bracket, gather_candidates, histogram, row_stats, select_threshold]}
+        merge_states: {sources: 1ab03eca8e, passed: 49, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [merge_states]}
+        quantize_fp8: {sources: 3e16382530, passed: 85, of_ceiling: {quantize_fp8-8192: 0.98}, times: {any: {quantize_fp8-8192: 59.71}}, dtypes: [bfloat16, float16, float32], kernels: [quantize, reset_scale]}
+        renormalize: {sources: 876d76639f, passed: 80, worst_error: 0.33, dtypes: [bfloat16, float16, float32], features: [joint, top_k, top_p], kernels: [apply_threshold, bracket, gather_candidates, histogram, row_stats, select_threshold]}
+        rmsnorm: {sources: 906aee495d, passed: 61, worst_error: 0.25, of_ceiling: {rmsnorm-8192: 0.96}, times: {any: {rmsnorm-8192: 46.15}}, dtypes: [bfloat16, float16, float32], features: [no_weight], kernels: [norm]}
+        rmsnorm_fp8: {sources: 906aee495d, passed: 65, of_ceiling: {rmsnorm_fp8-8192: 0.92}, times: {any: {rmsnorm_fp8-8192: 63.59}}, dtypes: [bfloat16, float16, float32], features: [no_weight], kernels: [norm]}
+        rope: {sources: 713d9aa0eb, passed: 81, worst_error: 0.25, of_ceiling: {rope-8192: 0.93}, times: {any: {rope-8192: 59.67}}, dtypes: [bfloat16, float16, float32], features: [mrope], kernels: [rope_append]}
+        rope_append_kv: {sources: 713d9aa0eb, passed: 117, worst_error: 0.26, dtypes: [bfloat16, float16, float32], features: [fp8_kv, mrope, qk_norm, v_norm], kernels: [rope_append]}
+        route_experts: {sources: 73d79f1ce0, passed: 77, worst_error: 0.23, of_ceiling: {route-deepseek-4096: 0.17}, times: {any: {route-deepseek-4096: 8.60}}, dtypes: [bfloat16, float16, float32], features: [bias, groups, sqrtsoftplus], kernels: [moe_route]}
+        sample: {sources: 1784f9bcb0, passed: 135, worst_error: 0.18, of_ceiling: {sample-greedy-256: 0.81}, times: {any: {sample-greedy-256: 52.38}}, dtypes: [bfloat16, float16, float32], features: [joint, logprob_out, min_p, top_k, top_p, valid_out], kernels: [bracket, gather_candidates, histogram, row_stats, sample, select_threshold]}
+        sample_from_probs: {sources: 1784f9bcb0, passed: 81, dtypes: [bfloat16, float16, float32], features: [joint, min_p, top_k, top_p, valid_out], kernels: [bracket, gather_candidates, histogram, row_stats, sample, select_threshold]}
+        scale: {sources: 85abddb96f, passed: 52, worst_error: 0.23, of_ceiling: {scale-8192: 0.97}, times: {any: {scale-8192: 45.90}}, dtypes: [bfloat16, float16, float32], kernels: [scale]}
+        sigmoid_gate: {sources: 08c2cdde3b, passed: 55, worst_error: 0.25, of_ceiling: {sigmoid_gate-8192: 0.99}, times: {any: {sigmoid_gate-8192: 67.30}}, dtypes: [bfloat16, float16, float32], kernels: [sigmoid_gate]}
+        silu_and_mul: {sources: 265ca05024, passed: 59, worst_error: 0.25, of_ceiling: {silu_and_mul-8192: 1.01}, times: {any: {silu_and_mul-8192: 230.76}}, dtypes: [bfloat16, float16, float32], features: [clamp, interleaved], kernels: [gated_activation]}
+        silu_and_mul_fp8: {sources: 1e62d7f4db, passed: 69, of_ceiling: {silu_and_mul_fp8-8192: 1.02}, times: {any: {silu_and_mul_fp8-8192: 191.07}}, dtypes: [bfloat16, float16, float32], features: [clamp, interleaved], kernels: [quantize]}
+        softmax: {sources: 1ccb60802f, passed: 43, worst_error: 0.38, dtypes: [bfloat16, float16, float32], kernels: [apply_threshold, row_stats]}
+        top_k_indices: {sources: 41bcd4904a, passed: 54, of_ceiling: {indexer-top-k-prefill-4096: 0.35}, times: {any: {indexer-top-k-prefill-4096: 490.12}}, dtypes: [bfloat16, float16, float32], kernels: [top_k_indices]}
+        verify_draft: {sources: 1b0b40bf25, passed: 59, dtypes: [bfloat16, float16, float32], kernels: [verify_draft]}
+      torch_mm:
+        moe: {sources: 8e44bdaafb, passed: 81, worst_error: 0.64, of_ceiling: {moe-qwen3-1: 0.38, moe-qwen3-4096: 0.36, moe-qwen3-16: 0.76, moe-qwen3-64: 0.79, moe-deepseek-4096: 0.44}, times: {few_tokens: {moe-qwen3-1: 63.60, moe-qwen3-16: 303.56, moe-qwen3-64: 473.86}, many_tokens: {moe-qwen3-4096: 1096.35, moe-deepseek-4096: 2047.71}}, dtypes: [bfloat16], features: [expert_map], kernels: [gated_activation, moe_combine, moe_count, moe_gather, moe_group]}
 
-  - skus: [H200]
+  - skus: [H100]
     level: compiled
     date: 2026-12-31
     compiler: nvrtc 13.0.88
     torch: 2.13.0+cpu
     rows:
       cuda:
-        delta_rule: {sources: 055ccc9490, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_plan, recurrent_step, sm80_recurrent_prepare, sm80_recurrent_scan]}
-        indexer_scores: {sources: 682afd5502, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_indexer]}
         linear: {sources: 42b9bb07f8, passed: 2, dtypes: [bfloat16, float16], features: [bias], kernels: [linear_merge, sm80_linear_tiles]}
-        lora: {sources: 67ac594fa4, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_lora_expand, sm80_lora_shrink]}
-        lora_expand: {sources: 3e20c4be78, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_lora_expand]}
-        lora_shrink: {sources: 1e285d18dc, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_lora_shrink]}
-        mamba2: {sources: 055ccc9490, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_plan, recurrent_step, sm80_recurrent_prepare, sm80_recurrent_scan]}
-        mla_attention: {sources: c653c4ba2a, passed: 2, dtypes: [bfloat16, float16], head_sizes: [512/64], features: [lse], kernels: [mla_merge, sm90_mla_narrow]}
-        moe: {sources: 15b35ad842, passed: 2, dtypes: [bfloat16, float16], features: [expert_map], kernels: [moe_combine, moe_group, sm90_moe_gemm]}
         paged_attention: {sources: 05b20bfd7b, passed: 2, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse], kernels: [sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm90_attention_prefill]}
-        plan_attention: {sources: 486296b12a, passed: 2, dtypes: [int32], kernels: [sm80_attention_plan]}
-        ragged_attention: {sources: 05b20bfd7b, passed: 2, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse], kernels: [sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm90_attention_prefill]}
-        sparse_mla_attention: {sources: 0e1aa26839, passed: 2, dtypes: [bfloat16, float16], head_sizes: [512/64], features: [lse], kernels: [mla_list_slots, mla_merge, sm90_mla_narrow]}
+
+  - skus: [H100]
+    level: measured
+    date: 2026-12-31
+    compiler: nvrtc 13.0.88
+    torch: 2.11.0+cu130
+    board: NVIDIA H100 80GB HBM3
+    driver: 580.178.04
+    cudnn: 9.19.0.56 with front end 1.35.1
+    rows:
+      cudnn:
+        paged_attention: {sources: 90e271a194, passed: 111, worst_error: 0.32, of_ceiling: {verify-4: 0.90, prefill-8k: 0.68, mixed: 0.55, verify-5: 0.87, verify-16: 0.34, verify-8: 0.86, prefill-16x1k: 0.45, prefill-chunked: 0.68}, times: {drafts: {verify-4: 382.67, verify-5: 398.30, verify-8: 404.26}, prefill: {prefill-8k: 1032.59, prefill-16x1k: 390.78, prefill-chunked: 1007.66}, mixed: {mixed: 650.20, verify-16: 1032.09}}, dtypes: [bfloat16, float16], head_sizes: [64, 128, 256, 192/128], features: [lse, page_indptr], kernels: [cudnn_gather, cudnn_scatter, cudnn_split, sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm90_attention_drafts, sm90_attention_prefill]}
+
+  - skus: [H200]
+    level: measured
+    date: 2026-12-31
+    compiler: nvrtc 13.0.88
+    torch: 2.11.0+cu130
+    board: NVIDIA H200
+    driver: 580.178.04
+    rows:
+      cuda:
+        delta_rule: {sources: 98656af080, passed: 117, worst_error: 0.68, of_ceiling: {delta-decode-64: 0.93, delta-prefill-1x8192: 0.19, delta-decode-1: 0.30, delta-decode-256: 0.95, delta-verify-64x4: 0.90, delta-prefill-16x512: 0.28, kda-prefill-1x8192: 0.13}, times: {decode: {delta-decode-64: 68.87, delta-decode-1: 3.27, delta-decode-256: 267.29, delta-verify-64x4: 176.71}, prefill: {delta-prefill-1x8192: 261.04, delta-prefill-16x512: 225.31, kda-prefill-1x8192: 612.34}}, dtypes: [bfloat16, float16], head_sizes: [128, 16/8, 64/8, 128/8, 64/24, 64/48, 64/56, 64/72, 77/65, 128/24, 256/64, 96/192], kernels: [recurrent_plan, recurrent_step, sm80_recurrent_prepare, sm80_recurrent_scan]}
+        indexer_scores: {sources: 1a887fb60a, passed: 52, worst_error: 0.16, of_ceiling: {indexer-64x32k: 0.69}, times: {any: {indexer-64x32k: 92.98}}, dtypes: [bfloat16, float16, float8_e4m3fn], features: [fp8_kv], kernels: [sm90_indexer]}
+        linear: {sources: 8de07e5490, passed: 263, worst_error: 0.53, of_ceiling: {linear-bf16-1: 0.97, linear-bf16-32: 0.96, linear-fp8-1: 0.88, linear-fp8-32: 0.79}, times: {few_tokens: {linear-bf16-1: 54.19, linear-bf16-32: 55.28, linear-fp8-1: 29.85, linear-fp8-32: 33.78}}, dtypes: [bfloat16, float16], features: [activation, allow_fp8, batch_invariant, bias, clamp, cut_blocks, fp8_weights, int4_weights, interleaved, mxfp4_weights, nvfp4_weights, row_scales, zero_points], kernels: [linear_merge, quantize, sm80_linear_stream, sm80_linear_tiles, sm90_linear_decoded, sm90_linear_gemm]}
+        lora: {sources: 559c91b7a5, passed: 122, worst_error: 0.47, of_ceiling: {lora-decode: 0.48, lora-shared: 0.24, lora-prefill: 0.74, lora-rank128: 0.60, lora-rank256: 0.55}, times: {decode: {lora-decode: 9.05}, short_segments: {lora-shared: 7.26}, long_segments: {lora-prefill: 66.89, lora-rank128: 45.85, lora-rank256: 57.70}}, dtypes: [bfloat16, float16], features: [batch_invariant], kernels: [lora_expand_vectors, lora_group, lora_shrink_vectors, sm80_lora_expand, sm80_lora_shrink, sm90_lora_expand, sm90_lora_shrink]}
+        lora_expand: {sources: c86e1d500a, passed: 82, worst_error: 0.35, dtypes: [bfloat16, float16], features: [batch_invariant], kernels: [lora_expand_vectors, lora_group, sm80_lora_expand, sm90_lora_expand]}
+        lora_shrink: {sources: 1443e925ca, passed: 80, worst_error: 0.25, dtypes: [bfloat16, float16], features: [batch_invariant], kernels: [lora_group, lora_shrink_vectors, sm80_lora_shrink, sm90_lora_shrink]}
+        mamba2: {sources: 98656af080, passed: 79, worst_error: 0.40, of_ceiling: {mamba2-decode-64: 0.94, mamba2-prefill-1x8192: 0.29}, times: {decode: {mamba2-decode-64: 134.90}, prefill: {mamba2-prefill-1x8192: 253.58}}, dtypes: [bfloat16, float16], head_sizes: [128, 16/8, 64/8, 128/8, 64/24, 64/48, 64/56, 64/72, 77/65, 128/24, 256/64, 96/192], kernels: [recurrent_plan, recurrent_step, sm80_recurrent_prepare, sm80_recurrent_scan]}
+        mla_attention: {sources: faea6d2a43, passed: 170, worst_error: 0.48, of_ceiling: {mla-16-heads: 0.92, mla-verify-4: 0.77}, times: {decode: {mla-16-heads: 73.98}, drafts: {mla-verify-4: 90.41}}, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [256/0, 512/0, 256/64, 512/64], features: [batch_invariant, fp8_kv, fp8_q, latent_scales, lse, page_indptr, sinks], kernels: [mla_merge, sm80_mla, sm90_mla_fp8, sm90_mla_narrow, sm90_mla_wide]}
+        moe: {sources: 3db3b5aa2a, passed: 191, worst_error: 0.73, of_ceiling: {moe-qwen3-1: 0.62, moe-qwen3-4096: 0.68, moe-qwen3-16: 0.88, moe-qwen3-64: 0.92, moe-deepseek-4096: 0.77}, times: {few_tokens: {moe-qwen3-1: 27.14, moe-qwen3-16: 182.46, moe-qwen3-64: 281.27}, many_tokens: {moe-qwen3-4096: 565.39, moe-deepseek-4096: 816.76}}, dtypes: [bfloat16, float16], features: [batch_invariant, bias, clamp, cut_blocks, expert_map, fp8_weights, int4_weights, interleaved, mxfp4_weights, nvfp4_weights, relu2, row_scales, zero_points], kernels: [moe_combine, moe_count, moe_group, quantize, sm80_moe_decoded, sm80_moe_gemm, sm80_moe_stream, sm90_moe_decoded, sm90_moe_gemm]}
+        paged_attention: {sources: c6068a652e, passed: 430, worst_error: 0.49, of_ceiling: {decode-8b: 1.00, verify-4: 0.98, prefill-8k: 0.85, mixed: 0.73, fp8-prefill: 0.80, fp8-verify-8: 0.71, verify-16: 0.94, group32-decode: 0.74, verify-5: 0.95, verify-8: 0.94, prefill-16x1k: 0.61, prefill-chunked: 0.85}, times: {decode: {decode-8b: 240.24, group32-decode: 40.89}, drafts: {verify-4: 244.49, fp8-verify-8: 171.21, verify-5: 254.10, verify-8: 256.57}, prefill: {prefill-8k: 806.75, fp8-prefill: 851.33, prefill-16x1k: 277.75, prefill-chunked: 791.71}, mixed: {mixed: 343.02, verify-16: 258.83}}, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [8, 16, 24, 32, 40, 64, 72, 80, 96, 128, 136, 224, 256, 320, 512, 64/40, 512/64, 192/128, 264/392, 512/448], features: [alibi_slopes, batch_invariant, bidirectional_ends, fp8_kv, fp8_q, lse, mask, page_indptr, sinks, soft_cap, window], kernels: [attention_merge, attention_plan, sm80_attention_decode, sm80_attention_large, sm80_attention_merge, sm80_attention_plan, sm80_attention_prefill, sm80_attention_reset, sm90_attention_drafts, sm90_attention_large, sm90_attention_prefill]}
+        plan_attention: {sources: c4bd08630c, passed: 26, dtypes: [int32, int64], features: [batch_invariant, page_indptr, window], kernels: [sm80_attention_plan]}
+        ragged_attention: {sources: c286325150, passed: 62, worst_error: 0.30, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [64, 72, 128, 512, 192/128], features: [alibi_slopes, batch_invariant, bidirectional_ends, fp8_kv, fp8_q, lse, mask, sinks, soft_cap, window], kernels: [attention_merge, attention_plan, sm80_attention_decode, sm80_attention_large, sm80_attention_merge, sm80_attention_plan, sm80_attention_prefill, sm90_attention_drafts, sm90_attention_large, sm90_attention_prefill]}
+        sparse_mla_attention: {sources: 46b34a8aaa, passed: 60, worst_error: 0.39, of_ceiling: {sparse-decode-bf16-64: 0.62}, times: {any: {sparse-decode-bf16-64: 72.74}}, dtypes: [bfloat16, float16], head_sizes: [512/0, 256/64, 512/64], features: [batch_invariant, fp8_kv, latent_scales, lse, sinks], kernels: [mla_list_slots, mla_merge, sm80_mla, sm90_mla_fp8, sm90_mla_narrow, sm90_mla_wide]}
       portable:
-        add_rmsnorm: {sources: 28c8b53b80, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
-        add_rmsnorm_fp8: {sources: 28c8b53b80, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
-        append_indexer: {sources: a56cab3d78, passed: 2, dtypes: [bfloat16, float16], kernels: [append_rows]}
-        append_kv: {sources: 3c4f469082, passed: 2, dtypes: [bfloat16, float16], kernels: [rope_append]}
-        append_mla: {sources: 3c4f469082, passed: 2, dtypes: [bfloat16, float16], kernels: [rope_append]}
-        causal_conv: {sources: 5152a2da60, passed: 2, dtypes: [bfloat16, float16], kernels: [causal_conv]}
-        delta_rule: {sources: 609cdaec27, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_step]}
-        gated_rmsnorm: {sources: 17aeb9af1f, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_norm]}
-        gelu_and_mul: {sources: 7fa22335c7, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_activation]}
-        gelu_tanh_and_mul: {sources: 7fa22335c7, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_activation]}
-        gemma_add_rmsnorm: {sources: 28c8b53b80, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
-        gemma_rmsnorm: {sources: 28c8b53b80, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
-        layernorm: {sources: 28c8b53b80, passed: 2, dtypes: [bfloat16, float16], features: [bias], kernels: [norm]}
-        lora: {sources: d9b6b81450, passed: 2, dtypes: [bfloat16, float16], kernels: [lora_expand_vectors, lora_shrink_vectors]}
-        lora_expand: {sources: 2aff7959f1, passed: 2, dtypes: [bfloat16, float16], kernels: [lora_expand_vectors]}
-        lora_shrink: {sources: 78686e4b66, passed: 2, dtypes: [bfloat16, float16], kernels: [lora_shrink_vectors]}
-        mamba2: {sources: 609cdaec27, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_step]}
-        mask_top_k: {sources: e05c13aa23, passed: 2, dtypes: [bfloat16, float16], features: [top_k], kernels: [apply_threshold, bracket, gather_candidates, histogram, row_stats, select_threshold]}
-        merge_states: {sources: 85e5614909, passed: 2, dtypes: [bfloat16, float16], kernels: [merge_states]}
-        quantize_fp8: {sources: 79a64ae29e, passed: 2, dtypes: [bfloat16, float16], kernels: [quantize]}
-        renormalize: {sources: e05c13aa23, passed: 2, dtypes: [bfloat16, float16], features: [top_k, top_p], kernels: [apply_threshold, bracket, gather_candidates, histogram, row_stats, select_threshold]}
-        rmsnorm: {sources: 28c8b53b80, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
-        rmsnorm_fp8: {sources: 28c8b53b80, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
-        rope: {sources: 3c4f469082, passed: 2, dtypes: [bfloat16, float16], kernels: [rope_append]}
-        rope_append_kv: {sources: 3c4f469082, passed: 2, dtypes: [bfloat16, float16], features: [qk_norm], kernels: [rope_append]}
-        route_experts: {sources: af61c5e813, passed: 2, dtypes: [bfloat16, float16], features: [bias, groups], kernels: [moe_route]}
-        sample: {sources: a1a8bc5040, passed: 2, dtypes: [bfloat16, float16], features: [min_p, top_k, top_p], kernels: [bracket, gather_candidates, histogram, row_stats, select_threshold]}
-        sample_from_probs: {sources: b3a70fc264, passed: 2, dtypes: [bfloat16, float16], kernels: [sample]}
-        scale: {sources: 356bb7a1f1, passed: 2, dtypes: [bfloat16, float16], kernels: [scale]}
-        sigmoid_gate: {sources: 957c45ef53, passed: 2, dtypes: [bfloat16, float16], kernels: [sigmoid_gate]}
-        silu_and_mul: {sources: 7fa22335c7, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_activation]}
-        silu_and_mul_fp8: {sources: 79a64ae29e, passed: 2, dtypes: [bfloat16, float16], kernels: [quantize]}
-        softmax: {sources: ff52ad3e3b, passed: 2, dtypes: [bfloat16, float16], kernels: [apply_threshold, row_stats]}
-        top_k_indices: {sources: 405759e59d, passed: 2, dtypes: [bfloat16, float16], kernels: [top_k_indices]}
-        verify_draft: {sources: 329a6c5b1c, passed: 2, dtypes: [bfloat16, float16], kernels: [verify_draft]}
+        add_rmsnorm: {sources: 906aee495d, passed: 69, worst_error: 0.25, of_ceiling: {add_rmsnorm-8192: 0.94}, times: {any: {add_rmsnorm-8192: 67.68}}, dtypes: [bfloat16, float16, float32], features: [float32_residual, no_weight], kernels: [norm]}
+        add_rmsnorm_fp8: {sources: 906aee495d, passed: 69, of_ceiling: {add_rmsnorm_fp8-8192: 0.93}, times: {any: {add_rmsnorm_fp8-8192: 59.42}}, dtypes: [bfloat16, float16, float32], features: [float32_residual, no_weight], kernels: [norm]}
+        append_indexer: {sources: 8c7c8beff5, passed: 36, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [fp8_kv], kernels: [append_rows]}
+        append_kv: {sources: 713d9aa0eb, passed: 80, worst_error: 0.24, of_ceiling: {append_kv-8192: 0.87}, times: {any: {append_kv-8192: 18.25}}, dtypes: [bfloat16, float16, float32], features: [fp8_kv], kernels: [rope_append]}
+        append_mla: {sources: 9ff78523e2, passed: 49, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [fp8_kv, latent_scales], kernels: [append_rows, rope_append]}
+        causal_conv: {sources: 93afaeadfe, passed: 63, worst_error: 0.24, of_ceiling: {conv-prefill-8192: 0.87}, times: {any: {conv-prefill-8192: 73.27}}, dtypes: [bfloat16, float16, float32], kernels: [causal_conv]}
+        delta_rule: {sources: 4b86f266c3, passed: 118, worst_error: 0.60, of_ceiling: {delta-decode-64: 0.93, delta-prefill-1x8192: 0.01, delta-decode-1: 0.31, delta-decode-256: 0.95, delta-verify-64x4: 0.90, delta-prefill-16x512: 0.03, kda-prefill-1x8192: 0.01}, times: {decode: {delta-decode-64: 68.86, delta-decode-1: 3.24, delta-decode-256: 267.77, delta-verify-64x4: 176.82}, prefill: {delta-prefill-1x8192: 5984.16, delta-prefill-16x512: 2237.95, kda-prefill-1x8192: 7374.29}}, dtypes: [bfloat16, float16, float32], head_sizes: [128, 16/8, 64/8, 128/8, 64/24, 64/48, 64/56, 64/72, 77/65, 128/24, 256/64, 96/192], kernels: [recurrent_step]}
+        gated_rmsnorm: {sources: 998d01c059, passed: 54, worst_error: 0.25, of_ceiling: {gated_rmsnorm-8192: 0.86}, times: {any: {gated_rmsnorm-8192: 55.25}}, dtypes: [bfloat16, float16, float32], kernels: [gated_norm]}
+        gelu_and_mul: {sources: 265ca05024, passed: 56, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [clamp, interleaved], kernels: [gated_activation]}
+        gelu_tanh_and_mul: {sources: 265ca05024, passed: 55, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [clamp, interleaved], kernels: [gated_activation]}
+        gemma_add_rmsnorm: {sources: 906aee495d, passed: 60, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [float32_residual, no_weight], kernels: [norm]}
+        gemma_rmsnorm: {sources: 906aee495d, passed: 57, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [no_weight], kernels: [norm]}
+        layernorm: {sources: 906aee495d, passed: 63, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [bias, no_weight], kernels: [norm]}
+        lora: {sources: a060e90387, passed: 109, worst_error: 0.25, of_ceiling: {lora-decode: 0.48, lora-shared: 0.03, lora-prefill: 0.02, lora-rank128: 0.01, lora-rank256: 0.00}, times: {decode: {lora-decode: 9.04}, short_segments: {lora-shared: 54.03}, long_segments: {lora-prefill: 3293.37, lora-rank128: 3370.30, lora-rank256: 6772.76}}, dtypes: [bfloat16, float16, float32], features: [batch_invariant], kernels: [lora_expand_vectors, lora_shrink_vectors]}
+        lora_expand: {sources: dc797ac4b8, passed: 76, worst_error: 0.28, dtypes: [bfloat16, float16, float32], features: [batch_invariant], kernels: [lora_expand_vectors]}
+        lora_shrink: {sources: 74cf77e213, passed: 74, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [batch_invariant], kernels: [lora_shrink_vectors]}
+        mamba2: {sources: 4b86f266c3, passed: 80, worst_error: 0.55, of_ceiling: {mamba2-decode-64: 0.94, mamba2-prefill-1x8192: 0.01}, times: {decode: {mamba2-decode-64: 134.82}, prefill: {mamba2-prefill-1x8192: 5675.62}}, dtypes: [bfloat16, float16, float32], head_sizes: [128, 16/8, 64/8, 128/8, 64/24, 64/48, 64/56, 64/72, 77/65, 128/24, 256/64, 96/192], kernels: [recurrent_step]}
+        mask_top_k: {sources: 876d76639f, passed: 58, dtypes: [bfloat16, float16, float32], features: [top_k], kernels: [apply_threshold, bracket, gather_candidates, histogram, row_stats, select_threshold]}
+        merge_states: {sources: 1ab03eca8e, passed: 49, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [merge_states]}
+        quantize_fp8: {sources: 3e16382530, passed: 85, of_ceiling: {quantize_fp8-8192: 0.94}, times: {any: {quantize_fp8-8192: 44.07}}, dtypes: [bfloat16, float16, float32], kernels: [quantize, reset_scale]}
+        renormalize: {sources: 876d76639f, passed: 80, worst_error: 0.33, dtypes: [bfloat16, float16, float32], features: [joint, top_k, top_p], kernels: [apply_threshold, bracket, gather_candidates, histogram, row_stats, select_threshold]}
+        rmsnorm: {sources: 906aee495d, passed: 61, worst_error: 0.25, of_ceiling: {rmsnorm-8192: 0.93}, times: {any: {rmsnorm-8192: 34.14}}, dtypes: [bfloat16, float16, float32], features: [no_weight], kernels: [norm]}
+        rmsnorm_fp8: {sources: 906aee495d, passed: 65, of_ceiling: {rmsnorm_fp8-8192: 0.75}, times: {any: {rmsnorm_fp8-8192: 55.50}}, dtypes: [bfloat16, float16, float32], features: [no_weight], kernels: [norm]}
+        rope: {sources: 713d9aa0eb, passed: 81, worst_error: 0.25, of_ceiling: {rope-8192: 0.89}, times: {any: {rope-8192: 44.44}}, dtypes: [bfloat16, float16, float32], features: [mrope], kernels: [rope_append]}
+        rope_append_kv: {sources: 713d9aa0eb, passed: 117, worst_error: 0.26, dtypes: [bfloat16, float16, float32], features: [fp8_kv, mrope, qk_norm, v_norm], kernels: [rope_append]}
+        route_experts: {sources: 73d79f1ce0, passed: 77, worst_error: 0.23, of_ceiling: {route-deepseek-4096: 0.12}, times: {any: {route-deepseek-4096: 8.37}}, dtypes: [bfloat16, float16, float32], features: [bias, groups, sqrtsoftplus], kernels: [moe_route]}
+        sample: {sources: 1784f9bcb0, passed: 135, worst_error: 0.18, of_ceiling: {sample-greedy-256: 0.68}, times: {any: {sample-greedy-256: 42.90}}, dtypes: [bfloat16, float16, float32], features: [joint, logprob_out, min_p, top_k, top_p, valid_out], kernels: [bracket, gather_candidates, histogram, row_stats, sample, select_threshold]}
+        sample_from_probs: {sources: 1784f9bcb0, passed: 81, dtypes: [bfloat16, float16, float32], features: [joint, min_p, top_k, top_p, valid_out], kernels: [bracket, gather_candidates, histogram, row_stats, sample, select_threshold]}
+        scale: {sources: 85abddb96f, passed: 52, worst_error: 0.23, of_ceiling: {scale-8192: 0.96}, times: {any: {scale-8192: 32.93}}, dtypes: [bfloat16, float16, float32], kernels: [scale]}
+        sigmoid_gate: {sources: 08c2cdde3b, passed: 55, worst_error: 0.25, of_ceiling: {sigmoid_gate-8192: 1.01}, times: {any: {sigmoid_gate-8192: 47.26}}, dtypes: [bfloat16, float16, float32], kernels: [sigmoid_gate]}
+        silu_and_mul: {sources: 265ca05024, passed: 59, worst_error: 0.25, of_ceiling: {silu_and_mul-8192: 1.03}, times: {any: {silu_and_mul-8192: 161.03}}, dtypes: [bfloat16, float16, float32], features: [clamp, interleaved], kernels: [gated_activation]}
+        silu_and_mul_fp8: {sources: 1e62d7f4db, passed: 69, of_ceiling: {silu_and_mul_fp8-8192: 0.92}, times: {any: {silu_and_mul_fp8-8192: 150.89}}, dtypes: [bfloat16, float16, float32], features: [clamp, interleaved], kernels: [quantize]}
+        softmax: {sources: 1ccb60802f, passed: 43, worst_error: 0.38, dtypes: [bfloat16, float16, float32], kernels: [apply_threshold, row_stats]}
+        top_k_indices: {sources: 41bcd4904a, passed: 54, of_ceiling: {indexer-top-k-prefill-4096: 0.25}, times: {any: {indexer-top-k-prefill-4096: 471.81}}, dtypes: [bfloat16, float16, float32], kernels: [top_k_indices]}
+        verify_draft: {sources: 1b0b40bf25, passed: 59, dtypes: [bfloat16, float16, float32], kernels: [verify_draft]}
       torch_mm:
-        moe: {sources: 6ac7102194, passed: 1, dtypes: [bfloat16], features: [expert_map], kernels: [gated_activation, moe_combine, moe_gather, moe_group]}
+        linear: {sources: 5583db1077, passed: 117, worst_error: 0.79, of_ceiling: {linear-bf16-1: 0.86, linear-bf16-32: 0.85, linear-fp8-1: 0.16, linear-fp8-32: 0.17}, times: {few_tokens: {linear-bf16-1: 61.15, linear-bf16-32: 61.89, linear-fp8-1: 159.33, linear-fp8-32: 159.79}}, dtypes: [bfloat16, float16], features: [activation, allow_fp8, bias, clamp, cut_blocks, fp8_weights, int4_weights, interleaved, mxfp4_weights, nvfp4_weights, row_scales, zero_points], kernels: [gated_activation, linear_decode]}
+        moe: {sources: 8e44bdaafb, passed: 81, worst_error: 0.64, of_ceiling: {moe-qwen3-1: 0.27, moe-qwen3-4096: 0.39, moe-qwen3-16: 0.55, moe-qwen3-64: 0.59, moe-deepseek-4096: 0.36}, times: {few_tokens: {moe-qwen3-1: 61.31, moe-qwen3-16: 289.72, moe-qwen3-64: 441.24}, many_tokens: {moe-qwen3-4096: 971.96, moe-deepseek-4096: 1735.49}}, dtypes: [bfloat16], features: [expert_map], kernels: [gated_activation, moe_combine, moe_count, moe_gather, moe_group]}
+
+  - skus: [H200]
+    level: measured
+    date: 2026-12-31
+    compiler: nvrtc 13.0.88
+    torch: 2.11.0+cu130
+    board: NVIDIA H200
+    driver: 580.178.04
+    cudnn: 9.19.0.56 with front end 1.35.1
+    rows:
+      cudnn:
+        paged_attention: {sources: 90e271a194, passed: 111, worst_error: 0.32, of_ceiling: {verify-4: 0.89, prefill-8k: 0.67, mixed: 0.46, verify-5: 0.85, verify-16: 0.24, verify-8: 0.83, prefill-16x1k: 0.44, prefill-chunked: 0.67}, times: {drafts: {verify-4: 271.54, verify-5: 282.65, verify-8: 289.93}, prefill: {prefill-8k: 1014.33, prefill-16x1k: 392.04, prefill-chunked: 1002.36}, mixed: {mixed: 539.40, verify-16: 1036.11}}, dtypes: [bfloat16, float16], head_sizes: [64, 128, 256, 192/128], features: [lse, page_indptr], kernels: [cudnn_gather, cudnn_scatter, cudnn_split, sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm90_attention_drafts, sm90_attention_prefill]}
 
   - skus: [B200]
     level: compiled
