@@ -11,7 +11,6 @@ import torch
 import warpwave
 from tests.capabilities import conftest
 from tests.cudnn_backend import stand_in
-from warpwave.backends import cudnn
 from warpwave.backends.cudnn import installation
 from warpwave.capabilities import table
 from warpwave.capabilities.kernel_sources import sources_hash
@@ -69,24 +68,24 @@ def test_an_installed_front_end_is_found_and_not_imported(tmp_path):
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "cudnn\n"
 
 
-def test_it_serves_only_when_named_even_where_no_other_kernel_does(installed, own_table, monkeypatch):
-    assert chosen() == ["cuda"] * 4
-    assert chosen(backend="cudnn") == [None, "cudnn", "cudnn", "cudnn"]
+def test_on_hopper_it_serves_only_when_named_even_where_no_other_kernel_does(installed, own_table, monkeypatch):
+    own_table("format: 1")
+    assert chosen("sm_90a") == ["cuda"] * 4
+    assert chosen("sm_90a", backend="cudnn") == [None, "cudnn", "cudnn", "cudnn"]
     with monkeypatch.context() as patch:
         patch.setenv("WARPWAVE_BACKEND", "cudnn")
-        assert chosen() == ["cuda", "cudnn", "cudnn", "cudnn"]
+        assert chosen("sm_90a") == ["cuda", "cudnn", "cudnn", "cudnn"]
     own_table("format: 1\nknown_bad: {backend: cuda, op: paged_attention, reason: hangs, source: a ticket}")
-    assert chosen() == ["reference"] * 4
+    assert chosen("sm_90a") == ["reference"] * 4
 
 
-def test_one_line_puts_it_first_for_compute_bound_work_on_blackwell(installed, monkeypatch):
-    monkeypatch.setattr(cudnn, "FIRST_ON", ("sm_100a", "sm_103"))
+def test_it_is_first_for_compute_bound_work_on_blackwell(installed):
     assert chosen() == chosen("sm_103") == ["cuda", "cuda", "cudnn", "cudnn"]
     assert chosen("h100") == chosen(window_left=5) == ["cuda"] * 4
 
 
-@pytest.mark.parametrize(("release", "prefill"), [("9.19.0.56 with front end 1.35.1", "cudnn"), ("9.18", "cuda")])
-def test_times_of_the_installed_release_bring_it_in(installed, own_table, release, prefill):
+@pytest.mark.parametrize(("release", "mixed"), [("9.19.0.56 with front end 1.35.1", "cuda"), ("9.18", "cudnn")])
+def test_times_of_the_installed_release_change_that(installed, own_table, release, mixed):
     def row(backend, times):
         evidence = Evidence("measured", "2026-12-29", "nvrtc 13.0.88", "2.13")
         evidence = replace(evidence, cudnn=release) if backend == "cudnn" else evidence
@@ -97,12 +96,12 @@ def test_times_of_the_installed_release_bring_it_in(installed, own_table, releas
     timed = {"cuda": (100.0, 900.0), "cudnn": (120.0, 400.0)}
     rows = {("B200", name, "paged_attention"): row(name, times) for name, times in timed.items()}
     table.merge_into(own_table("format: 1"), rows, registry.backends())
-    assert chosen() == ["cuda", "cuda", "cuda", prefill]
+    assert chosen() == ["cuda", "cuda", mixed, "cudnn"]
 
     # Warm-up has our kernels around cuDNN's, and those that serve if it can't build.
     device = replace(named_device("sm_100a"), sku="NVIDIA B200")
     ((call, _),) = dry_run(warpwave.paged_attention, (), arguments(*PREFILL), device)
-    assert needs_of(call, None) == needs_of(call, prefill) | needs_of(call, "cuda")
+    assert needs_of(call, None) == needs_of(call, "cudnn") | needs_of(call, "cuda")
 
 
 DECLINED = {

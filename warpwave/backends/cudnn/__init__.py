@@ -9,9 +9,8 @@ from warpwave.core.call import Call, Spec
 from warpwave.core.declaration import OPS
 from warpwave.core.tensors import HALF_FLOATS
 
-FIRST_ON: tuple[str, ...] = ()
-"""Where it leads on compute-bound work with no times: `("sm_100a", "sm_103")`, once it has passed on such a card."""
-
+# Where our own attention leaves the tensor cores' real rate unused.
+_FIRST_ON = ("sm_100a", "sm_103")
 _COMPUTE_BOUND = ("prefill", "mixed")
 _HEAD_DIMS = ((64, 64), (128, 128), (256, 256), (192, 128))
 
@@ -23,7 +22,7 @@ def _decline(spec: Spec) -> str | None:
 
 
 def _leads(call: Call) -> bool:
-    return call.device.arch in FIRST_ON and OPS[call.spec.op].kind_of_work(call) in _COMPUTE_BOUND
+    return call.device.arch in _FIRST_ON and OPS[call.spec.op].kind_of_work(call) in _COMPUTE_BOUND
 
 
 class CudnnBackend(KernelBackend):
