@@ -50,7 +50,8 @@ class TokenCopier {
  private:
   /// Eight tokens at a time. Each lane reads what it needs of every quarter's columns, for four of a token's chunks.
   WARPWAVE_DEVICE void reorder(TokenStage stage) const {
-    const uint32 lane = unhoisted_lane(), row = lane % 8, part = lane / 8;
+    // The other way round, the producers would spill.
+    const uint32 lane = kWeightBits == 4 ? lane_index() : unhoisted_lane(), row = lane % 8, part = lane / 8;
     const uint32 own_panel = part / 2 * TokenStage::kPanelBytes;
     constexpr int kAtOnce = ww::min(kTileTokens / 8, 2);
 #pragma unroll 1

@@ -20,7 +20,7 @@ def usual_choices(monkeypatch):
 @pytest.mark.parametrize(
     ("arch", "own", "kind", "most"),
     [
-        ("sm_90a", "cuda", "plain", 32),
+        ("sm_90a", "cuda", "plain", 64),
         ("sm_90a", "cuda", "int4", 1024),
         ("gfx950", "hip", "plain", 32),
         ("gfx950", "hip", "int4", 256),
