@@ -70,7 +70,7 @@ class Serving:
         schemes: list[Scheme | None] = [each for each in self.model.schemes if each.method != "mxfp4"]
         for scheme in schemes or [None]:
             layer = self.weights(scheme, rows, width)
-            for allow_fp8 in {False, layer["weight"].format.bits == 8}:
+            for allow_fp8 in {False, layer["weight"].dtype.startswith("float8")}:
                 warpwave.linear(self.rows(width), **layer, activation=activation, allow_fp8=allow_fp8)
 
     def mlp(self, width: int) -> None:
