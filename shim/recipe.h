@@ -97,10 +97,11 @@ class Recipe {
     detail::DeviceGuard guard(device_.device_id);
     const detail::Stream stream = TVMFFIEnvGetStream(device_.device_type, device_.device_id);
     const Scratch scratch(scratch_bytes_, device_, stream);
+    Memory own = {scratch.data(), nullptr};
     alignas(128) char params[kMaxParamsBytes];
     for (const Launch& launch : launches_) {
       std::memcpy(params, launch.params.data(), launch.params.size());
-      for (const Patch& patch : launch.patches) apply(patch, args, scratch, params + patch.offset);
+      for (const Patch& patch : launch.patches) apply(patch, args, own, params + patch.offset);
       if (launch.shape.threads == 0) {
         call_library(launch.kernel, params, stream);
       } else {
@@ -111,14 +112,19 @@ class Recipe {
 
  private:
   static constexpr size_t kMaxParamsBytes = 4096;
-  static constexpr int64_t kScratchSlot = -1;
-  enum Kind : int64_t { kAddress, kInteger, kTensorMap, kSize32, kSize64 };
+  static constexpr int64_t kScratchSlot = -1, kResultSlot = -2;
+  enum Kind : int64_t { kAddress, kInteger, kTensorMap, kSize32, kSize64, kResultPlace };
+
+  /// What no argument holds. A library that allocates its own result writes the address here, for later launches.
+  struct Memory {
+    char *scratch, *result;
+  };
 
   /// A field of the kernel's parameters that changes from call to call, or in a template from size to size.
   struct Patch {
     Kind kind;
     int64_t offset;  ///< Of the field in the parameters.
-    int64_t slot;    ///< The argument that fills it, or kScratchSlot.
+    int64_t slot;    ///< The argument that fills it, or a slot of `Memory`.
     int64_t shift;   ///< Bytes added to an address, or the size.
     detail::TensorMapShape map;
   };
@@ -151,12 +157,15 @@ class Recipe {
     if (const char* error = reinterpret_cast<Function>(function)(params, stream)) throw std::runtime_error(error);
   }
 
-  static void apply(const Patch& patch, const TVMFFIAny* args, const Scratch& scratch, char* field) {
+  static void apply(const Patch& patch, const TVMFFIAny* args, Memory& own, char* field) {
     if (patch.kind == kInteger) {
       std::memcpy(field, &args[patch.slot].v_int64, sizeof(int64_t));
       return;
     }
-    char* base = patch.slot == kScratchSlot ? scratch.data() : first_element(*as_tensor(args[patch.slot]));
+    char* base = patch.kind == kResultPlace   ? reinterpret_cast<char*>(&own.result)
+                 : patch.slot == kResultSlot  ? own.result
+                 : patch.slot == kScratchSlot ? own.scratch
+                                              : first_element(*as_tensor(args[patch.slot]));
     char* address = base + patch.shift;
     if (patch.kind == kTensorMap) {
       detail::encode_tensor_map(field, address, patch.map);

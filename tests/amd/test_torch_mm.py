@@ -5,6 +5,7 @@ import torch
 
 import warpwave
 from tests import interpreter
+from warpwave.backends import torch_mm
 from warpwave.conformance.harness import check
 from warpwave.conformance.targets import Target
 from warpwave.ops.linear.cases import GPT_OSS, linear_arguments
@@ -61,3 +62,4 @@ def test_the_experts_around_a_grouped_matmul(case, options, monkeypatch):
     with interpreter.interpreted("gfx950"):
         for _ in range(2):
             check(Target("torch_mm"), "moe", arguments)
+            assert not vars(torch_mm._held), "torch's last result has been freed"

@@ -128,6 +128,16 @@ def reachable(buffers):
         _reachable.buffers = outer
 
 
+class HeldResult:
+    """For `torch_mm`: launches may touch a result of torch's for as long as it is held."""
+
+    def __setattr__(self, name, tensor):
+        _reachable.allocations.pop(vars(self).pop(name, None), None)
+        if tensor is not None:
+            vars(self)[name] = tensor.data_ptr()
+            _reachable.allocations[tensor.data_ptr()] = (tensor.nbytes, tensor)
+
+
 @CFUNCTYPE(c_void_p, c_size_t)
 def _allocate(size):
     memory = ctypes.create_string_buffer(size + _ALIGNMENT)

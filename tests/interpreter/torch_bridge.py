@@ -87,6 +87,7 @@ def interpreted(arch="gfx950"):
     with (
         mock.patch.object(Op, "run", run),
         mock.patch.object(dlpack, "from_dlpack", from_dlpack),
+        mock.patch.object(torch_mm, "_held", runtime.HeldResult()),
         mock.patch.multiple(
             torch_mm, _has_gpu=lambda: True, _memory=memory, _on_stream=lambda *_: contextlib.nullcontext()
         ),

@@ -1,7 +1,9 @@
 """torch's own matmuls as steps of a recipe, for the products that the matrix units bound."""
 
+import ctypes
 import functools
 import sys
+import threading
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -13,6 +15,8 @@ from warpwave.jit import params
 
 # An operand's words: its address, its rank, and then three sizes and three strides.
 _WORDS = 8
+# A grouped product's result, until the kernel that reads it has been launched.
+_held = threading.local()
 
 
 def operand(tensor: TensorInfo | None, address: params.Field | None = None) -> params.Field:
@@ -40,7 +44,10 @@ def _on_stream(handle: int, device: int) -> Any:
 
 @dataclass(frozen=True)
 class Product:
-    """Takes the operands `x`, `weight`, `out` and one more: the bias, or where it is grouped the end of each group."""
+    """Takes the operands `x`, `weight`, `out` and one more: the bias, or where it is grouped the end of each group.
+
+    torch's grouped matmul has no `out=`. There `out` is `params.result_place()`, and a call with none frees the result.
+    """
 
     is_grouped: bool
     dtype: str
@@ -63,16 +70,23 @@ class Product:
 
     def run(self, words: Any, stream: int) -> None:
         torch = sys.modules["torch"]
-        dtype, (*operands, last) = getattr(torch, self.dtype), (words[n * _WORDS : (n + 1) * _WORDS] for n in range(4))
+        dtype, (*inputs, out, last) = (
+            getattr(torch, self.dtype),
+            (words[n * _WORDS : (n + 1) * _WORDS] for n in range(4)),
+        )
+        _held.result = None
+        if self.is_grouped and not out[0]:
+            return
         with _on_stream(stream, self.device):
-            x, weight, out = (self._tensor(each, dtype) for each in operands)
+            x, weight = (self._tensor(each, dtype) for each in inputs)
             if self.is_grouped:
-                # It has no `out=`, and no public name before torch 2.10.
-                out.copy_(torch._grouped_mm(x, weight.mT, offs=self._tensor(last, torch.int32)))
+                # It has no public name before torch 2.10.
+                result = torch._grouped_mm(x, weight.mT, offs=self._tensor(last, torch.int32)).contiguous()
+                _held.result, ctypes.c_void_p.from_address(out[0]).value = result, result.data_ptr()
             elif last[0]:
-                torch.addmm(self._tensor(last, dtype), x, weight.T, out=out)
+                torch.addmm(self._tensor(last, dtype), x, weight.T, out=self._tensor(out, dtype))
             else:
-                torch.mm(x, weight.T, out=out)
+                torch.mm(x, weight.T, out=self._tensor(out, dtype))
 
 
 @functools.cache

@@ -13,9 +13,9 @@ from warpwave.core.errors import Declined
 from warpwave.core.symbols import Size, value_of
 from warpwave.core.tensors import TensorInfo
 
-# The kinds of patch and the scratch slot, as in shim/recipe.h.
-_ADDRESS, _INTEGER, _TENSOR_MAP, _SIZE32, _SIZE64 = range(5)
-SCRATCH_SLOT = -1
+# The kinds of patch and the slots that are no argument's, as in shim/recipe.h.
+_ADDRESS, _INTEGER, _TENSOR_MAP, _SIZE32, _SIZE64, _RESULT_PLACE = range(6)
+SCRATCH_SLOT, _RESULT_SLOT = -1, -2
 
 
 # Not frozen, since a cold call makes dozens of these, and frozen ones are slow to make.
@@ -67,6 +67,16 @@ def scratch_pointer(shift: int = 0) -> Field:
     return Field(bytes(8), 8, (Patch(_ADDRESS, 0, SCRATCH_SLOT, shift),))
 
 
+def result_place() -> Field:
+    """Where a library that allocates its result is to write that address."""
+    return Field(bytes(8), 8, (Patch(_RESULT_PLACE, 0, _RESULT_SLOT),))
+
+
+def result_pointer() -> Field:
+    """The address that was last written to `result_place()`."""
+    return Field(bytes(8), 8, (Patch(_ADDRESS, 0, _RESULT_SLOT),))
+
+
 def view(tensor: TensorInfo | None, rank: int, strides: Sequence[int] | None = None) -> Field:
     """`View<T, rank>`, by default with the tensor's own strides."""
     if strides is None:
@@ -108,6 +118,11 @@ def tensor_map(tensor: TensorInfo | None, dims: Sequence[tuple[int, int, int]] =
     for size, stride, box in dims:
         details += [size, stride * tensor.itemsize, box]
     return Field(bytes(128), 64, (Patch(_TENSOR_MAP, 0, tensor.slot, 0, tuple(details)),))
+
+
+def stand_ins(*names: str) -> dict[str, int]:
+    """Slots for tensors that are no argument, until `relocated` gives them a place."""
+    return {name: _RESULT_SLOT - 1 - place for place, name in enumerate(names)}
 
 
 def relocated(field: Field, places: Mapping[int, Field]) -> Field:

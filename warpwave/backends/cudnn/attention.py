@@ -31,8 +31,8 @@ _TABLE_ENTRIES_PER_BLOCK = 1024
 
 _SHARES = ("starts", "q_lens", "kv_lens", "packed_starts")
 _OFFSETS = ("q_offsets", "out_offsets", "lse_offsets")
-# The pieces of scratch that stand for arguments in the call of our kernels, each with a slot that no argument has.
-_STAND_INS = {name: -2 - place for place, name in enumerate(("packed_q", "packed_out", "packed_lse", "packed_starts"))}
+# The pieces of scratch that stand for arguments in the call of our kernels.
+_STAND_INS = params.stand_ins("packed_q", "packed_out", "packed_lse", "packed_starts")
 
 Places = Mapping[str, params.Field]
 

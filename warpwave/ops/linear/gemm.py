@@ -24,8 +24,7 @@ _MOST_STAGES = 8
 TILE_TOKENS, TILE_ROWS = (16, 32, 64, 128), (32, 48, 64, 80, 96, 112, 128)
 # A call is planned as the first of these that holds it. Warm-up tries each power of two, so it meets every plan.
 _PLANNED_TOKENS = (*TILE_TOKENS, 256, 512, 4096)
-# No argument has it.
-_QUANTISED_SLOT = -2
+_QUANTISED_SLOT = params.stand_ins("x")["x"]
 
 
 def _x_dims(x: TensorInfo, tile_tokens: int) -> list[tuple[int, int, int]]:

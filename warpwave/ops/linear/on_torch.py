@@ -16,8 +16,7 @@ from warpwave.ops.linear.matmul import Matmul
 from warpwave.ops.linear.op import WEIGHT
 
 _THREADS, _CHUNK = 256, 8
-# No argument has these.
-_SLOTS = {"x": -2, "out": -3}
+_SLOTS = params.stand_ins("x", "out")
 
 
 def activation(matmul: Matmul, sums: TensorInfo, at: params.Field, out: TensorInfo, out_at: params.Field) -> Launch:

@@ -36,10 +36,10 @@ class Grouping:
         self.sort_blocks = min(ceil_div(self.pairs, _GROUP_THREADS), _MOST_SORT_BLOCKS)
 
     def sizes(self) -> dict[str, int]:
-        """Of its scratch, with the experts' `outputs`. Given a piece `ends`, the sort also fills that."""
+        """Of its scratch. Given a piece `ends`, the sort also fills that."""
         lists = {"token_of_row": self.pairs, "row_of_pair": self.pairs, "expert_of_tile": 4 * self.most_tiles}
         lists |= {"tile_count": 1, "counts": self.sort_blocks * self.experts}
-        return {"outputs": 2 * self.pairs * self.hidden} | {name: 4 * words for name, words in lists.items()}
+        return {name: 4 * words for name, words in lists.items()}
 
     def sort(self, places: Pieces) -> list[Launch]:
         if not self.is_sorted:
@@ -72,13 +72,13 @@ class Grouping:
         sizes = {"count": self.pairs, "top_k": self.top_k, "experts": self.experts}
         return params.pack({"expert_ids": params.indices(self.call["expert_ids"]), **sizes})[0]
 
-    def combine(self, places: Pieces) -> Launch:
+    def combine(self, places: Pieces, outputs: params.Field) -> Launch:
         weights, out, expert_map = (self.call[name] for name in ("expert_weights", "out", "expert_map"))
         # Where most choices are on other GPUs, a thread has few rows to read, so it takes more of each.
         own_vectors = 4 if expert_map and expert_map.shape[0] >= 4 * self.experts else 1
         threads_per_token = ceil_div(self.hidden, VECTOR * own_vectors)
         fields: dict[str, params.Value] = {
-            "expert_outputs": places["outputs"],
+            "expert_outputs": outputs,
             "row_of_pair": places["row_of_pair"],
             "pairs": self.unsorted(),
             "expert_weights": params.view(weights, 2),

@@ -62,7 +62,8 @@ class _Layer:
         self.places = Pieces(self._sizes(), call["workspace"])
 
     def _sizes(self) -> dict[str, int]:
-        rows, sizes = self.rows, self.rows.sizes()
+        rows = self.rows
+        sizes = {"outputs": 2 * rows.pairs * rows.hidden, **rows.sizes()}
         if not (self.is_fp8 and self.first.quantizes):
             sizes["intermediate"] = 2 * rows.pairs * rows.intermediate
         if self.is_fp8:
@@ -152,7 +153,8 @@ class _Layer:
             launches.append(self._quantize(middle, narrow))
             middle = narrow
         outputs = self._in_scratch("outputs", rows.pairs, rows.hidden)
-        return [*launches, self._product(self.matmuls[1], self.down, middle, outputs), rows.combine(self.places)]
+        launches.append(self._product(self.matmuls[1], self.down, middle, outputs))
+        return [*launches, rows.combine(self.places, self.places["outputs"])]
 
 
 def recipe(choose_kernel: ChooseKernel, call: Call) -> Recipe:
