@@ -36,22 +36,32 @@ WARPWAVE_DEVICE void find_starts(const Params& p, uint32 (&next_row)[kMaxExperts
   if (block_index() == 0 && thread_index() == 0) *p.tile_count = passed >> 32;
 }
 
-/// How many of the threads before this one have the same expert.
-WARPWAVE_DEVICE int rank_among(const Vector<int, 4> (&experts)[kThreads / 4], int expert) {
-  int rank = 0;
-#pragma unroll 4
-  for (int i = 0; i < thread_index() / 4; ++i) {
-    const Vector<int, 4> others = experts[i];
+/// Of the lanes of this wave that have the same expert: how many there are, how many come before, and the first's
+/// thread.
+struct Sharers {
+  int count = 0, rank = 0, first = 0;
+
+  WARPWAVE_DEVICE Sharers(const Vector<int, 4> (&experts)[kThreads / 4], int expert) {
 #pragma unroll
-    for (int j = 0; j < 4; ++j) rank += others.item[j] == expert;
+    for (int run = kWaveSize / 32 - 1; run >= 0; --run) {
+      const int start = thread_index() / kWaveSize * kWaveSize + 32 * run, before = thread_index() - start;
+      uint32 same = 0;
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const Vector<int, 4> others = experts[start / 4 + i];
+#pragma unroll
+        for (int j = 0; j < 4; ++j) same |= uint32(others.item[j] == expert) << (4 * i + j);
+      }
+      count += popcount(same), rank += popcount(same & uint32((1ull << clamp(before, 0, 32)) - 1));
+      if (same) first = start + popcount(~same & (same - 1));
+    }
   }
-  for (int j = 0; j < thread_index() % 4; ++j) rank += experts[thread_index() / 4].item[j] == expert;
-  return rank;
-}
+};
 
 WARPWAVE_KERNEL(moe_group, kThreads) {
   WARPWAVE_SHARED uint32 next_row[kMaxExperts];
   WARPWAVE_SHARED Vector<int, 4> experts[kThreads / 4];
+  WARPWAVE_SHARED int first_rows[kThreads];
   if (p.counts) {
     wait_for_prior_kernel();
   } else {
@@ -61,13 +71,19 @@ WARPWAVE_KERNEL(moe_group, kThreads) {
 
   for (int round = 0; round < p.rounds; ++round) {
     const uint32 pair = own_pair(p, round);
+    const int live = ww::min<int>(p.pairs - (pair - thread_index()), kThreads);
+    if (live <= 0) break;
     const int expert = experts[thread_index() / 4].item[thread_index() % 4] = expert_of(p, pair);
     block_barrier();
-    const int row = expert < 0 ? -1 : int(next_row[expert]) + rank_among(experts, expert);
+    const Sharers sharers(experts, expert);
+    // The waves take turns, so that the order is that of the pairs.
+    for (int turn = 0; turn * kWaveSize < live; ++turn) {
+      if (turn == thread_index() / kWaveSize && expert >= 0 && sharers.rank == 0)
+        first_rows[thread_index()] = atomic_add(&next_row[expert], sharers.count);
+      block_barrier();
+    }
+    const int row = expert < 0 ? -1 : first_rows[sharers.first] + sharers.rank;
     if (pair < p.pairs) p.row_of_pair[pair] = row;
     if (expert >= 0) p.token_of_row[row] = pair / kTopK;
-    if (round + 1 == p.rounds) break;
-    block_barrier();
-    if (expert >= 0) atomic_add(&next_row[expert], 1);
   }
 }

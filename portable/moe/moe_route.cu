@@ -8,6 +8,7 @@
 struct Params {
   View<T, 2> logits;
   View<Bias, 1> bias;
+  View<uint8, 1> is_padding;
   View<int, 2> expert_ids;
   View<float, 2> expert_weights;
   int top_k, top_groups, renormalize;
@@ -136,6 +137,7 @@ WARPWAVE_KERNEL(moe_route, kWaveSize) {
   const int token = block_index(), lane = thread_index();
   wait_for_prior_kernel();
 
+  const uint8 is_padding = p.is_padding.data ? *p.is_padding.at(token) : 0;
   float scores[kPerLane] = {}, biased_scores[kPerLane] = {};
   for_each_expert([&](int i, int expert) {
     scores[i] = to_float(*p.logits.at(token, expert));
@@ -163,7 +165,7 @@ WARPWAVE_KERNEL(moe_route, kWaveSize) {
     divisor = team_sum<kWaveSize>(sum) + 1e-20f;
   }
   for (int place = lane; place < p.top_k; place += kWaveSize) {
-    *p.expert_ids.at(token, place) = chosen[place];
-    *p.expert_weights.at(token, place) = score_of[chosen[place]] / divisor * p.scale;
+    *p.expert_ids.at(token, place) = is_padding ? -1 : chosen[place];
+    *p.expert_weights.at(token, place) = is_padding ? 0.0f : score_of[chosen[place]] / divisor * p.scale;
   }
 }

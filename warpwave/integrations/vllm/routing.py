@@ -49,13 +49,10 @@ class _Routing(BaseRouter):
     ) -> Any:
         if not self._is_ours:
             return super()._compute_routing(hidden_states, router_logits, indices_type, input_ids=input_ids)
-        bias = self._bias()
+        bias, is_padding = self._bias(), get_moe_padding_mask(len(router_logits))
         ids, weights = warpwave.route_experts(
-            router_logits, self.top_k, bias=None if bias is None else bias.data, **self._options
+            router_logits, self.top_k, bias=None if bias is None else bias.data, is_padding=is_padding, **self._options
         )
-        # A graph's padding would have more experts read. A batch of one has none, unless its rank is idle.
-        if len(ids) > 1 and (is_padding := get_moe_padding_mask(len(ids))) is not None:
-            ids.masked_fill_(is_padding[:, None], -1)
         return weights, ids
 
 

@@ -105,6 +105,7 @@ def _fuzz_router(op: str, fuzz: Fuzz) -> Arguments:
     experts = fuzz.width(1024)
     plain = {"logits": fuzz.normal(fuzz.tokens(), experts), "top_k": fuzz.count(1, min(experts, 40))}
     arguments = fuzz.pick(plain, routing_arguments(fuzz.pick(*ROUTERS), fuzz.tokens(), fuzz.dtype, fuzz.seed))
+    arguments |= fuzz.pick({}, {"is_padding": torch.arange(len(arguments["logits"])) % 3 == 1})
     return {**arguments, "logits": fuzz.rough(arguments["logits"], masked=True)}
 
 
@@ -145,6 +146,7 @@ CASES = {
             ("top_groups", 9, ValueError),
             ("scale", math.nan, ValueError),
             ("bias", torch.zeros(255), ValueError),
+            ("is_padding", torch.zeros(1000, dtype=torch.bool), ValueError),
         ],
     ),
     "moe": Case(

@@ -183,7 +183,7 @@ def _route(call: Call) -> Recipe:
         },
         {
             "logits": params.view(logits, 2),
-            "bias": params.view(bias, 1),
+            **{name: params.view(call[name], 1) for name in ("bias", "is_padding")},
             **{name: params.view(call[name], 2) for name in ("expert_ids", "expert_weights")},
             **{name: int(call[name]) for name in ("top_k", "top_groups", "renormalize")},
             "scale": call["scale"],
@@ -213,5 +213,5 @@ KERNELS = [
         on_torch.decline,
         on_torch.leads,
     ),
-    Kernel("portable", "route_experts", _route, "bias groups sqrtsoftplus"),
+    Kernel("portable", "route_experts", _route, "bias groups is_padding sqrtsoftplus"),
 ]

@@ -36,6 +36,7 @@ def route_experts(
     groups: int,
     top_groups: int,
     scale: float,
+    is_padding: Tensor | None,
     expert_ids: Tensor,
     expert_weights: Tensor,
 ) -> None:
@@ -53,6 +54,9 @@ def route_experts(
         weights = weights / (weights.sum(-1, keepdim=True) + 1e-20)
     expert_ids.copy_(ids)
     expert_weights.copy_(weights * scale)
+    if is_padding is not None:
+        expert_ids.masked_fill_(is_padding[:, None], -1)
+        expert_weights.masked_fill_(is_padding[:, None], 0)
 
 
 def _project(x: Tensor, matrix: Matrix, layer: dict[str, Any], expert: int) -> Tensor:

@@ -85,11 +85,17 @@ def assert_routed(op: str, arguments: Mapping[str, Any], results: Sequence[Tenso
     assert [(x.shape, x.dtype) for x in results] == [(shape, torch.int32), (shape, torch.float32)]
     ids, weights = (result.cpu() for result in results)
     bias = arguments["bias"].tolist() if "bias" in arguments else None
+    is_padding = arguments["is_padding"].cpu() if "is_padding" in arguments else torch.zeros(len(ids), dtype=torch.bool)
+    assert (ids[is_padding] == -1).all() and not weights[is_padding].any(), "a padding token has experts"
     for row, (logits, came) in enumerate(zip(arguments["logits"].tolist(), ids.tolist(), strict=True)):
+        if is_padding[row]:
+            continue
         if len(set(came) & set(range(len(logits)))) != len(came):
             raise AssertionError(f"row {row} has experts {came}; expected distinct ones below {len(logits)}")
         wanted, is_clear = _route_row(logits, bias, arguments)
         if is_clear and came != wanted:
             raise AssertionError(f"row {row} has experts {came}; expected {wanted}")
-    exact, plain = (_weights(dtype, ids, arguments) for dtype in (torch.float64, torch.float32))
-    assert_accurate(weights, exact, plain, name="expert_weights")
+    exact, plain = (
+        _weights(dtype, ids.clamp(min=0), arguments)[~is_padding] for dtype in (torch.float64, torch.float32)
+    )
+    assert_accurate(weights[~is_padding], exact, plain, name="expert_weights")

@@ -20,6 +20,8 @@ def _validate(checks: Checks) -> None:
     checks.number("scale")
     if checks.uses("bias"):
         checks.tensor("bias", FLOATS)
+    if checks.uses("is_padding"):
+        checks.tensor("is_padding", ("bool",))
 
     groups = checks.integer("groups", 1, experts)
     if experts % groups:
@@ -37,10 +39,15 @@ def _validate(checks: Checks) -> None:
 
 _ROUTE = Op(
     "route_experts",
-    "logits top_k scoring renormalize bias groups top_groups scale expert_ids expert_weights",
+    "logits top_k scoring renormalize bias groups top_groups scale is_padding expert_ids expert_weights",
     _validate,
-    axes={"logits": "tokens experts", "bias": "experts", "expert_ids expert_weights": "tokens top_k"},
-    features="bias groups sqrtsoftplus",
+    axes={
+        "logits": "tokens experts",
+        "bias": "experts",
+        "is_padding": "tokens",
+        "expert_ids expert_weights": "tokens top_k",
+    },
+    features="bias groups is_padding sqrtsoftplus",
     outputs={"expert_ids": (), "expert_weights": ()},
 )
 
@@ -55,6 +62,7 @@ def route_experts(
     groups: int = 1,
     top_groups: int | None = None,
     scale: float = 1.0,
+    is_padding: Tensor | None = None,
     out: tuple[Tensor, Tensor] | None = None,
     backend: str | None = None,
 ) -> tuple[Tensor, Tensor]:
@@ -72,6 +80,7 @@ def route_experts(
         top_groups: experts are taken from so many of the best groups; by default from all. With `bias`, a group
             ranks by the sum of its two best experts, as in DeepSeek-V3. Without, by its best, as in DeepSeek-V2.
         scale: multiplies the weights last.
+        is_padding: bool `[tokens]`. Such a token gets ids of -1, which `moe` skips, and weights of 0.
     """
     ids, weights = _ROUTE.pair(out)
     if ids is None or weights is None:
@@ -80,5 +89,5 @@ def route_experts(
         shape = (tokens, int(top_k) if isinstance(top_k, (int, numbers.Integral)) and 0 < top_k <= experts else 0)
         ids = _ROUTE.allocate("logits", logits, shape, "int32") if ids is None else ids
         weights = _ROUTE.allocate("logits", logits, shape, "float32") if weights is None else weights
-    _ROUTE.run(logits, top_k, scoring, renormalize, bias, groups, top_groups, scale, ids, weights, backend)
+    _ROUTE.run(logits, top_k, scoring, renormalize, bias, groups, top_groups, scale, is_padding, ids, weights, backend)
     return ids, weights

@@ -51,6 +51,17 @@ def test_nan_rows_get_distinct_valid_experts_and_change_no_other(target, router)
     assert_same([result[:-4] for result in check(target, ROUTE, arguments)], [result[:-4] for result in clean])
 
 
+@pytest.mark.parametrize("router", ["qwen3", "deepseek_v3"])
+def test_tokens_marked_as_padding_get_no_experts(target, router):
+    arguments = routing_arguments(router, 9, torch.bfloat16)
+    clean = check(target, ROUTE, arguments)
+    is_padding = (torch.arange(18) % 6 == 0)[::2]
+    arguments["logits"][3] = torch.nan
+    results = check(target, ROUTE, arguments | {"is_padding": is_padding})
+    assert results[0][::3].eq(-1).all()
+    assert_same([result[1::3] for result in results], [result[1::3] for result in clean])
+
+
 @pytest.mark.parametrize("router", ["qwen3", "llama4", "deepseek_v2", "deepseek_v3"])
 def test_logits_that_are_not_finite_or_are_far_apart(target, router):
     arguments = routing_arguments(router, 7, torch.float32)
