@@ -59,7 +59,14 @@ WARPWAVE_DEVICE Window window_of(const Params& p) { return {kWindow ? p.window_l
 
 /// The schedule is whole before any kernel after the plan kernel can start, so it may be read ahead of the
 /// wait. What earlier kernels left of it in the L1 cache must be dropped first.
-WARPWAVE_DEVICE void begin_reading_schedule() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+WARPWAVE_DEVICE void begin_reading_schedule() {
+#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+  // With no release, it takes no trip to L2.
+  asm volatile("fence.acquire.gpu;" ::: "memory");
+#else
+  asm volatile("fence.acq_rel.gpu;" ::: "memory");
+#endif
+}
 
 /// Whether the prefill and the decode kernel run at once, to keep both the tensor cores and the memory busy.
 WARPWAVE_DEVICE bool runs_side_by_side(const Params& p) { return p.strip_cost > 0.0f && p.schedule->items > 0; }

@@ -1,4 +1,5 @@
-// Stream-K for decode: the strips of all its requests, end to end, in equal slices.
+// Stream-K for decode: the strips of all its requests, end to end, in equal slices. A few short requests
+// may each get whole slices instead, as to begin a second request would cost a slice more than the imbalance.
 // It depends on the schedule alone, so the decode and the merge kernel each work it out before they wait.
 //
 // Constants: those of problem.h, kStreamRows (the most that a worker takes).
@@ -33,7 +34,11 @@ class Slice {
     slices = clamp<int64>(strips / kMinStrips, 1, slices);
     length_ = divide(strips, slices);
     longer_ = strips - length_ * slices;
-    request_ = index_ < slices && strips > 0 ? find_request(list, p.requests, begin(index_), probe) : -1;
+    request_ = -1;
+    if (index_ >= slices || strips == 0) return;
+    const bool is_small = p.requests <= 32 && strips * slices < 1 << 30 && p.decode_blocks > 0;
+    if (!is_small || !take_whole(probe, strips, slices))
+      request_ = find_request(list, p.requests, begin(index_), probe);
   }
 
   WARPWAVE_DEVICE bool is_empty() const { return request_ < 0; }
@@ -44,14 +49,18 @@ class Slice {
     const bool can_split = p.decode_blocks > 0, begins_here = start >= begin(index_);
     int first_strip = 0, end_strip = request.work - kStartStrips;
     Split split = {0, 1};
-    if (can_split) {
+    if (is_whole()) {
+      split = {longer_, int(-length_)};
+      first_strip = uint32(end_strip * split.part) / split.parts;
+      end_strip = uint32(end_strip * (split.part + 1)) / split.parts;
+    } else if (can_split) {
       first_strip = ww::max<int64>(begin(index_) - start - kStartStrips, 0);
       end_strip = ww::min(end, request.work_end) - start - kStartStrips;
       const int first_slice = slice_of(start), last_slice = slice_of(request.work_end - 1);
-      // A slice has blocks for the request that it continues, then for a request that it begins.
-      const int first_block = (2 * (track_ * p.slices + first_slice) + 1) * kRowBlocks;
-      split = {index_ - first_slice, last_slice - first_slice + 1, first_block};
+      split = {index_ - first_slice, last_slice - first_slice + 1};
     }
+    // A slice has blocks for the request that it continues, then for a request that it begins.
+    split.first_block = (2 * (track_ * p.slices + index_ - split.part) + 1) * kRowBlocks;
     // The last query sees to the last key, so a bidirectional range adds none.
     const KeyRange visible = visible_keys(request.q_len, request.kv_len, 0, request.q_len - 1, window_of(p));
     const int aligned = visible.begin / kStripKeys * kStripKeys, first_key = aligned + first_strip * kStripKeys;
@@ -64,12 +73,29 @@ class Slice {
             split,
             first_key,
             (can_split || begins_here) && (kRowBlocks == 1 || first_row < request.q_len * kGroup),
-            request.work_end >= end,
-            start == begin(index_ - split.part)};
+            is_whole() || request.work_end >= end,
+            is_whole() || start == begin(index_ - split.part)};
   }
 
  private:
   static constexpr int kMinStrips = 2 * kRowBlocks;
+  /// What a slice loses by having parts of two requests.
+  static constexpr int kCrossingStrips = kStartStrips * kRowBlocks;
+
+  /// Gives each request one slice and its share of the others, if that ends no later. A lane has a request's `end`.
+  WARPWAVE_DEVICE bool take_whole(uint32 end, uint32 strips, int slices) {
+    const auto before = [](uint32 total) { return __shfl_up_sync(~0u, total, 1) & -uint32(lane_index() > 0); };
+    const uint32 work = end - before(end), listed = __popc(__ballot_sync(~0u, work > 0));
+    if (listed > slices) return false;
+    const uint32 end_slice = ww::min<uint32>(lane_index() + 1, listed) + end * (slices - listed) / strips;
+    const uint32 first_slice = before(end_slice), parts = end_slice - first_slice;
+    if (__any_sync(~0u, work > parts * uint32(length_ + 1 + kCrossingStrips))) return false;
+    request_ = __popc(__ballot_sync(~0u, end_slice <= index_));
+    longer_ = index_ - __shfl_sync(~0u, first_slice, request_), length_ = -int(__shfl_sync(~0u, parts, request_));
+    return true;
+  }
+
+  WARPWAVE_DEVICE bool is_whole() const { return length_ < 0; }
 
   /// Divides in 32 bits where it can: a 64-bit division is slow, and this is on the way to the first load.
   WARPWAVE_DEVICE static int64 divide(int64 a, int64 b) { return (a | b) >> 32 ? a / b : uint32(a) / uint32(b); }
@@ -82,7 +108,9 @@ class Slice {
   }
 
   int index_, track_, request_;
-  int longer_;  // The first slices have one strip more, so that none is left empty.
+  // The first `longer_` slices have one strip more, so that none is left empty. Registers are short, so for a whole
+  // slice these two hold its part, and minus the request's parts.
+  int longer_;
   int64 length_;
 };
 

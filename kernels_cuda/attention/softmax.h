@@ -67,20 +67,17 @@ class Softmax : public OnlineSoftmax<Operand, kHalves, kScalesEachRow> {
   /// Turns the scores of the keys from `first_key` into weights. Then rescale(), if must_rescale().
   template <int kTiles>
   WARPWAVE_DEVICE void weigh(const Params& p, float (&scores)[kTiles][4], int first_key) {
-    weigh(p, scores, first_key, [](float (&)[2]) {});
+    prepare(p, scores, first_key);
+    OnlineSoftmax::weigh(scores);
   }
 
-  /// Also calls `between(row_maxima)`, just before the exponentials.
-  template <int kTiles, typename Between>
-  WARPWAVE_DEVICE void weigh(const Params& p, float (&scores)[kTiles][4], int first_key, Between between) {
+  /// All that precedes the softmax itself.
+  template <int kTiles>
+  WARPWAVE_DEVICE void prepare(const Params& p, float (&scores)[kTiles][4], int first_key) const {
     if constexpr (kScalesEachScore) transform(p, scores, first_key);
     const bool is_cut = (kWindow && first_key < visible_[kHalves - 1].begin) ||
                         first_key + 8 * kTiles > ww::min(visible_[0].end, visible_[kHalves - 1].end);
     if (kMask || __any_sync(~0u, is_cut)) apply_mask(p, scores, first_key);
-    float row_maxima[2];
-    find_row_max(scores, row_maxima);
-    between(row_maxima);
-    OnlineSoftmax::weigh(scores, row_maxima);
   }
 
  private:

@@ -1,10 +1,11 @@
 // The warps that multiply. Each warpgroup has 64 rows, and runs a softmax under its own P V and any other's wgmmas.
-// With kTakesTurns, two warpgroups take turns at their exponentials.
+// With kTakesTurns, two warpgroups take turns at their exponentials. With kGuessesMax, which is for where
+// the softmax is the bound, a warp starts them without looking for a new row max, unless a recent tile had one.
 //
 // With FP8 queries, Q K is on the FP8 tensor cores, whose sums have about 14 bits. That is enough for one head, and not
 // for a row of keys. So P V stays in float16, which also keeps the small weights.
 //
-// Constants: those of wgmma_stages.h, kTma, kQueryInRegisters, kTakesTurns.
+// Constants: those of wgmma_stages.h, kTma, kQueryInRegisters, kTakesTurns, kGuessesMax.
 #pragma once
 
 #include "kernels_cuda/attention/wgmma_stages.h"
@@ -65,25 +66,39 @@ class Consumer {
       start_output(output, weights);
       wgmma_wait<1>();
       finish_scores(scores, tile == tiles - 1);
-      softmax.weigh(p, scores, key, [&](float (&row_maxima)[2]) { wait_for_turn(row_maxima); });
-      // The branch also keeps the assembler from moving the second wait ahead of the exponentials.
-      const bool must_rescale = softmax.template must_rescale<true>();
-      end_turn(softmax.lane_sums());
-      if (must_rescale) {
-        wgmma_wait<0>();
-        fence_registers(output);
-        softmax.rescale(output, carry, key);
+      softmax.prepare(p, scores, key);
+      const bool guesses = kGuessesMax && pause_ == 0;
+      pause_ -= pause_ > 0;
+      // A guess writes the weights as it goes, so it must wait for the product that reads them.
+      if (guesses) wait_for_output(output, weights), rings_.values.ready.release();
+      const auto begin = [&](float (&row_maxima)[2]) { wait_for_turn(row_maxima); };
+      if (!guesses || !softmax.try_to_weigh(weights, scores, begin, [&](float* sums) { end_turn(sums); })) {
+        // Or the compiler would keep the guess's values for this.
+        if constexpr (kGuessesMax) fence_registers(scores);
+        float row_maxima[2];
+        Softmax::find_row_max(scores, row_maxima);
+        if (!guesses) wait_for_turn(row_maxima);
+        softmax.OnlineSoftmax::weigh(scores, row_maxima);
+        // The branch also keeps the assembler from moving the second wait ahead of the exponentials.
+        const bool must_rescale = softmax.template must_rescale<true>();
+        if (!guesses) end_turn(softmax.lane_sums());
+        if (must_rescale) {
+          wgmma_wait<0>();
+          fence_registers(output);
+          softmax.rescale(output, carry, key);
+        }
+        wait_for_output(output, weights);
+        if (!guesses) rings_.values.ready.release();
+        Softmax::pack(weights, scores);
+        if (must_rescale || guesses) pause_ = kPauseTiles;
       }
-      wgmma_wait<0>();
-      finish_output(output, weights);
-      Softmax::pack(weights, scores);
       carry.fold_if_due<kKeys>(key, output, softmax.lane_sums());
     }
 
     wait_for_tile(rings_.values, has_cut_strip);
     start_output(output, weights);
-    wgmma_wait<0>();
-    finish_output(output, weights);
+    wait_for_output(output, weights);
+    rings_.values.ready.release();
     carry.add_to(key, output, softmax.lane_sums());
     write_rows(p, item.work_of(warp_), item.split_of(warp_), softmax, output);
     // The merge finds a stream's jobs by itself.
@@ -197,13 +212,17 @@ class Consumer {
     wgmma_commit();
   }
 
-  WARPWAVE_DEVICE void finish_output(float (&output)[kOutputTiles][4], uint32 (&weights)[kKeys / 16][4]) {
+  WARPWAVE_DEVICE static void wait_for_output(float (&output)[kOutputTiles][4], uint32 (&weights)[kKeys / 16][4]) {
+    wgmma_wait<0>();
     fence_registers(output);
     fence_registers(weights);
-    rings_.values.ready.release();
   }
 
+  /// A wrong guess costs as much as five right ones save, and holds three other warps up.
+  static constexpr int kPauseTiles = 16;
+
   const int warp_;
+  int pause_ = 0;
   Rings rings_;
   uint32 query_[kScoreSteps][4];  // Without kQueryInRegisters, only while it is prepared.
 };

@@ -50,10 +50,7 @@ class OnlineSoftmax {
       if (moves) row_max_[r] = tile_max;
       base[r] = row_max_[r] == -infinity() ? 0.0f : row_max_[r];
     }
-    // The fused multiply-add below rounds base * to_log2 first, which only huge scores would notice.
-    const float largest = kScalesEachRow ? fmaxf(fabsf(base[0]) * to_log2(0), fabsf(base[1]) * to_log2(1))
-                                         : fmaxf(fabsf(base[0]), fabsf(base[1])) * to_log2(0);
-    if (__builtin_expect(__any_sync(~0u, largest > kHuge), 0)) {
+    if (__builtin_expect(is_huge(base), 0)) {
 #pragma unroll
       for (int r = 0; r < kHalves; ++r) {
         const float removed = fabsf(base[r]) * to_log2(r) > kHuge ? base[r] : 0.0f;
@@ -64,17 +61,35 @@ class OnlineSoftmax {
     }
 #pragma unroll
     for (int r = 0; r < kHalves; ++r) {
-      const float shift = multiply_add(-base[r], to_log2(r), kExponentOffset);
-      // The tile is summed first: small weights that were added to the row sum one by one would be rounded away.
-      float sums[2];
-#pragma unroll
-      for (int i = 0; i < 2 * kTiles; ++i) {
-        float& score = scores[i / 2][2 * r + i % 2];
-        score = fast_exp2(multiply_add(score, to_log2(r), shift));
-        sums[i % 2] = i < 2 ? score : sums[i % 2] + score;
-      }
-      sum_[r] = multiply_add(sum_[r], correction_[r], sums[0] + sums[1]);
+      sum_[r] = multiply_add(sum_[r], correction_[r], exponentiate(scores, scores, r, base[r]));
     }
+  }
+
+  /// weigh() and pack(), on the guess that no row max moves, which takes finding them off the way to the exponentials.
+  /// Returns whether the guess held for the whole warp. If so, the bits are theirs, and otherwise they must follow.
+  /// Calls `before(row_maxima)` and `after(sums)` around the exponentials.
+  template <int kSteps, typename Before, typename After>
+  WARPWAVE_DEVICE bool try_to_weigh(uint32 (&packed)[kSteps][4], const float (&scores)[2 * kSteps][4], Before before,
+                                    After after) {
+    float weights[2 * kSteps][4], sums[2] = {};
+    before(row_max_);
+    // The branch also keeps the assembler from moving the exponentials ahead of `before`.
+    if (__builtin_expect(is_huge(row_max_), 0)) return after(sums), false;
+#pragma unroll
+    for (int r = 0; r < kHalves; ++r) sums[r] = exponentiate(weights, scores, r, row_max_[r]);
+    after(sums);
+    pack(packed, weights);
+    uint32 most[2] = {packed[0][0], packed[0][1]};
+#pragma unroll
+    for (int i = 2; i < 4 * kSteps; ++i) asm("max.u16x2 %0, %0, %1;" : "+r"(most[i % 2]) : "r"(packed[i / 4][i % 4]));
+    asm("max.u16x2 %0, %0, %1;" : "+r"(most[0]) : "r"(most[1]));
+    // The weight of a score that is just at the threshold.
+    constexpr uint32 kPower = kRescaleThreshold + kExponentOffset;
+    constexpr uint32 kLimit = kSameType<Operand, float16> ? (15 + kPower) << 10 : (127 + kPower) << 7;
+    if (__any_sync(~0u, ww::max(most[0] >> 16, most[0] & 0xffff) >= kLimit)) return false;
+#pragma unroll
+    for (int r = 0; r < kHalves; ++r) sum_[r] += sums[r];
+    return true;
   }
 
   /// Weights as the A operand of P V.
@@ -119,19 +134,41 @@ class OnlineSoftmax {
 
   WARPWAVE_DEVICE Total total(int half, float sum) const {
     if (sum == 0.0f) return {0.0f, -infinity()};
-    return {fast_reciprocal(sum),
-            multiply_add(row_max_[half], to_log2(half), fast_log2(sum * (1.0f / (1 << int(kExponentOffset)))))};
+    return {fast_reciprocal(sum), multiply_add(row_max_[half], to_log2(half),
+                                               fast_log2(sum * bit_cast<float>((127 - kExponentOffset) << 23)))};
   }
 
  private:
   // Weights are relative to a row max that moves only when it is exceeded by this power of two. So
   // after the first keys, the output is hardly ever rescaled.
-  static constexpr float kRescaleThreshold = 5.0f;
-  // Weights are scaled by this power of two, clear of float16's subnormals.
-  static constexpr float kExponentOffset = kSameType<Operand, float16> ? 10.0f : 0.0f;
+  static constexpr int kRescaleThreshold = kSameType<Operand, float16> ? 9 : 12;
+  // Weights are scaled by this power of two: clear of float16's subnormals, or so that the sums keep their range.
+  static constexpr int kExponentOffset = kSameType<Operand, float16> ? 6 : -7;
   static constexpr float kHuge = 256.0f;
 
   WARPWAVE_DEVICE float to_log2(int half) const { return to_log2_[half * kScalesEachRow]; }
+
+  /// Of any row of the warp. exponentiate() rounds base * to_log2 first, which only huge scores would notice.
+  WARPWAVE_DEVICE bool is_huge(const float (&base)[2]) const {
+    const float largest = kScalesEachRow ? fmaxf(fabsf(base[0]) * to_log2(0), fabsf(base[1]) * to_log2(1))
+                                         : fmaxf(fabsf(base[0]), fabsf(base[1])) * to_log2(0);
+    return __any_sync(~0u, largest > kHuge);
+  }
+
+  /// Returns the sum of a row's weights. Added to the row sum one by one, small ones would be rounded away.
+  template <int kTiles>
+  WARPWAVE_DEVICE float exponentiate(float (&weights)[kTiles][4], const float (&scores)[kTiles][4], int r,
+                                     float base) const {
+    const float shift = multiply_add(-base, to_log2(r), kExponentOffset);
+    float sums[2];
+#pragma unroll
+    for (int i = 0; i < 2 * kTiles; ++i) {
+      float& weight = weights[i / 2][2 * r + i % 2];
+      weight = fast_exp2(multiply_add(scores[i / 2][2 * r + i % 2], to_log2(r), shift));
+      sums[i % 2] = i < 2 ? weight : sums[i % 2] + weight;
+    }
+    return sums[0] + sums[1];
+  }
 
   float to_log2_[1 + kScalesEachRow], row_max_[2] = {-infinity(), -infinity()}, sum_[2] = {}, correction_[2];
 };

@@ -7,7 +7,7 @@ from warpwave.core.tensors import TensorInfo
 from warpwave.jit import params
 from warpwave.jit.recipe import Launch, Recipe
 from warpwave.ops.attention import cuda_tiles as tiles
-from warpwave.ops.attention.cuda_plan import DRAFT_ROWS, WARP_ROWS, plan_launch, schedule_bytes, stream_rows
+from warpwave.ops.attention.cuda_plan import DRAFT_ROWS, WARP_ROWS, draft_rows, plan_launch, schedule_bytes, stream_rows
 from warpwave.ops.attention.cuda_scratch import Scratch, most_split_tile_blocks
 from warpwave.ops.attention.fields import Batch, fold_keys, keys_and_values, window_fields
 
@@ -51,6 +51,16 @@ def _tensor_fields(call: Call, k: TensorInfo, v: TensorInfo) -> dict[str, params
     }
 
 
+def _is_faster_as_drafts(call: Call, batch: Batch, k: TensorInfo) -> bool:
+    """Requests that fill a warp's rows, and are so few that its slow start and its merge count."""
+    is_few = batch.requests * batch.kv_heads <= call.device.multiprocessors
+    return (
+        is_few
+        and WARP_ROWS // 2 < draft_rows(batch) <= WARP_ROWS
+        and not (call["batch_invariant"] or k.format.is_scaled)
+    )
+
+
 def _even(slices: int, requests: int) -> int:
     """Up to an eighth fewer slices, if then requests of one length would not be split."""
     fewer = ceil_div(requests, ceil_div(requests, slices)) if slices and requests else 0
@@ -77,14 +87,16 @@ def attention(call: Call, on_wgmma: bool = False) -> Recipe:
     if on_wgmma and not (constants["kDenseQ"] and constants["kDenseKv"] and call["q"].has_aligned_rows()):
         raise Declined("takes aligned rows")
     is_invariant, planned_rows = call["batch_invariant"], stream_rows(call, batch)
-    rows = planned_rows if on_wgmma else WARP_ROWS
+    rows = listed_rows = planned_rows if on_wgmma else WARP_ROWS
     # A plan knows no layout. Where it counts on wgmma in vain, the call makes its own schedule from the plan's lengths.
     schedule = call.get("schedule") if rows == planned_rows else None
+    if on_wgmma and _is_faster_as_drafts(call, batch, k):
+        rows = DRAFT_ROWS
 
     # The shapes rule out a kernel at times; otherwise it is launched, and may find nothing to do.
     most_rows = batch.group * (batch.tokens if call["q_indptr"] else 1)
     tile = stream = None
-    if batch.requests and (is_invariant or most_rows > rows):
+    if batch.requests and (is_invariant or most_rows > listed_rows):
         tile = tiles.sm90_prefill_kernel(call, k, v) if on_wgmma else tiles.sm80_prefill_kernel(k, v)
     if rows > WARP_ROWS:
         stream = tiles.sm90_drafts_kernel(call, k, v)
@@ -105,7 +117,7 @@ def attention(call: Call, on_wgmma: bool = False) -> Recipe:
     if schedule:
         places["schedule"] = params.pointer(schedule)
     # Where the shapes foretell no tiles, a counter for them is not worth the launch that would zero it.
-    has_counter = not schedule or rows == WARP_ROWS
+    has_counter = not schedule or is_invariant or not 0 < draft_rows(batch) <= listed_rows
     if not has_counter:
         places["next_item"] = params.pointer(None)
 
@@ -149,7 +161,7 @@ def attention(call: Call, on_wgmma: bool = False) -> Recipe:
 
     launches = []
     if not schedule:
-        launches.append(plan_launch(call, batch, places["schedule"], places["next_item"], rows))
+        launches.append(plan_launch(call, batch, places["schedule"], places["next_item"], listed_rows))
     elif tile and has_counter:
         launches.append(
             Launch(

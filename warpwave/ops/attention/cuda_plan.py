@@ -20,17 +20,19 @@ DRAFT_ROWS = 64
 _ROW_TILES = (1, 2, 4, 8)
 
 
-def stream_rows(call: Call, batch: Batch) -> int:
-    """The most rows of a request that the schedule lists for a stream, and not for tiles.
+def draft_rows(batch: Batch) -> int:
+    """The rows of each request if the shapes suggest that all have as many, and otherwise 0.
 
     The lengths are on the device, so drafts go by their shapes: the tokens divide evenly among the requests. A prompt
     among decodes may have the same mean, but seldom divides so. Either answer is right for any lengths.
     """
-    if not call.device.has("wgmma") or call["batch_invariant"] or not batch.requests:
-        return WARP_ROWS
-    queries = batch.tokens // batch.requests
-    rows = queries * batch.group
-    if rows <= WARP_ROWS or queries * batch.requests != batch.tokens:
+    queries = batch.tokens // batch.requests if batch.requests else 0
+    return queries * batch.group if queries * batch.requests == batch.tokens else 0
+
+
+def stream_rows(call: Call, batch: Batch) -> int:
+    """The most rows of a request that the schedule lists for a stream, and not for tiles."""
+    if not call.device.has("wgmma") or call["batch_invariant"] or (rows := draft_rows(batch)) <= WARP_ROWS:
         return WARP_ROWS
     # With more rows, the kernel for tiles is faster once it fills the GPU with no splits.
     for tiles in _ROW_TILES:

@@ -112,15 +112,17 @@ def _wgmma_pipeline(call: Call, k: TensorInfo, v: TensorInfo, rows: int) -> tupl
     has_extras = bool(call.spec.features & {"alibi_slopes", "mask"})
     keys = 128 if v.shape[-1] <= 128 and k.shape[-1] <= 192 and not has_extras and room(128) >= 2 else 64
     stages = min(room(keys), _WGMMA_MOST_DEEP_STAGES if is_fp8 or rows == DRAFT_ROWS else _WGMMA_MOST_STAGES)
+    widest = max(k.shape[-1], v.shape[-1])
     constants = {
         "kRows": rows,
-        # It costs a few percent where the tensor cores are the bound.
-        "kTakesTurns": rows == TILE_ROWS and (is_fp8 or v.shape[-1] <= 64),
+        # Each costs a few percent where the tensor cores, or the widening of keys, are the bound.
+        "kTakesTurns": rows == TILE_ROWS and not q.format.is_scaled and (is_fp8 or v.shape[-1] <= 64),
+        "kGuessesMax": rows == TILE_ROWS and (q.format.is_scaled or widest <= (64 if is_fp8 else 128)),
         "kKeys": keys,
         "kStages": stages,
         "kWideStages": _WIDE_STAGES,
         "kTma": bool(tma_dims(k) and tma_dims(v)),
-        "kQueryInRegisters": max(k.shape[-1], v.shape[-1]) <= 128 and call["soft_cap"] is None,
+        "kQueryInRegisters": widest <= 128 and call["soft_cap"] is None,
     }
     return constants, fixed_bytes + keys * (wide_bytes + stages * _row_bytes(k, v))
 

@@ -72,6 +72,25 @@ def test_scores_that_keep_moving(target, direction):
     check(target, PAGED, arguments)
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_late_keys_that_outweigh_the_others_in_some_rows(target, dtype):
+    """Hopper guesses that no row max moves. Whether a row's neighbours spoil the guess must change none of its bits."""
+    arguments = INVARIANT.but(lengths=[(32, 1152)], kv_heads=1, head_dim=64, dtype=dtype).arguments()
+    q, pages = arguments["q"], arguments["page_table"][0].long()
+    q[..., 0] = torch.linspace(0, 8, 32)[:, None]
+    for page, size in ((9, 6), (26, 9), (35, 20), (60, 400)):
+        arguments["k_cache"][pages[page], 3, 0, 0] = size
+    together = check(target, PAGED, arguments)
+    alone = {
+        "q_indptr": None,
+        "kv_lens": torch.arange(1121, 1153, dtype=torch.int32),
+        "page_table": arguments["page_table"].expand(32, -1),
+    }
+    decoded = check(target, PAGED, arguments | alone)
+    if target.has_our_kernels:
+        assert_same(decoded, together)
+
+
 def test_values_near_the_top_of_fp16(target):
     """The weighted sum passes 65,504 long before it is divided, so a partial one can't be kept in fp16."""
     arguments = HALF.but(lengths=[(1, 1500), (20, 1500)], kv_heads=1).arguments()

@@ -1,4 +1,4 @@
-"""Batches of equal requests of 17 to 512 rows, which Hopper streams on wgmma, and others with the same shapes."""
+"""Batches of equal requests of 9 to 512 rows, which Hopper streams on wgmma, and others with the same shapes."""
 
 import pytest
 import torch
@@ -17,6 +17,8 @@ DRAFTS = Batch([(8, 700), (8, 8), (8, 129), (8, 0), (8, 301)])
 FP8 = DRAFTS.but(kv_dtype=E4M3, features=["head_scales"])
 BATCHES = {
     "20_rows": Batch([(5, keys) for keys in (3, 16, 127, 128, 257)]),
+    "12_rows": Batch([(3, keys) for keys in (3, 700, 129)]),
+    "12_rows_in_the_mean": Batch([(1, 300), (7, 500), (1, 9)]),
     "32_rows": DRAFTS,
     "64_rows": Batch([(16, 400), (16, 333)], kv_heads=3),
     "two_row_tiles": Batch([(17, 400), (17, 33)], kv_heads=1),
