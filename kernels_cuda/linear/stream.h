@@ -2,7 +2,8 @@
 //
 // A warp keeps its kSlices slices of x in registers, and streams the same slices of each unit of the block's rows
 // straight from global memory, kStages units ahead. Then it moves on by a step. It adds its sums to its own part of
-// shared memory, so the only barrier is the one before the end.
+// shared memory, so the only barrier is the one before the end. Warps for which a short last step has no slices share
+// the others' rows.
 //
 // Constants: those of portable/linear/tile.h, and kStages.
 #pragma once
@@ -33,15 +34,43 @@ WARPWAVE_DEVICE ChunkWords interleaved(ChunkWords chunk) {
   return pairs;
 }
 
+/// A warp's share of a step: its first column, and every `stride`th row from `first_row` on.
+struct Share {
+  uint32 column, first_row, stride;
+};
+
+/// Of the last step of several. The first step must give each warp's every sum a value.
+WARPWAVE_DEVICE Share last_share(const Matmul& p, const Tile& tile) {
+  constexpr uint32 kWaveDepth = kSlices * kSliceDepth, kStride = kRowWaves * kUnitRows;
+  const uint32 begin = (tile.first_step + tile.steps - 1) * kStepDepth;
+  const uint32 needed = ceil_div(p.in_width - begin, kWaveDepth);
+  // Each halving of the warps that cover the step doubles the teams of them.
+  uint32 team = 0, teams = 1, own = depth_wave();
+#pragma unroll
+  for (uint32 half = kDepthWaves / 2; half > 0 && kDepthWaves % (2 * half) == 0; half /= 2) {
+    if (needed <= half) team = 2 * team + own / half, own %= half, teams *= 2;
+  }
+  return {begin + lane_depth<LinearUnit>() - (depth_wave() - own) * kWaveDepth,
+          (team * kRowWaves + row_wave()) * kUnitRows, teams * kStride};
+}
+
 /// A warp's way through its work: down the rows, and then a step further.
-struct Cursor {
-  uint32 first_row = row_wave() * kUnitRows, step = 0;
+struct Cursor : Share {
+  uint32 step = 0;
 
-  WARPWAVE_DEVICE bool starts_step() const { return first_row < kRowWaves * kUnitRows; }
+  WARPWAVE_DEVICE explicit Cursor(const Tile& tile)
+      : Share{in_register(tile.first_step * kStepDepth + lane_depth<LinearUnit>()), row_wave() * kUnitRows,
+              kRowWaves * kUnitRows} {}
 
-  WARPWAVE_DEVICE void advance(const Tile& tile) {
-    first_row += kRowWaves * kUnitRows;
-    if (first_row >= tile.columns * kRowsPerColumn) first_row = row_wave() * kUnitRows, ++step;
+  WARPWAVE_DEVICE bool starts_step() const { return first_row < stride; }
+
+  WARPWAVE_DEVICE void advance(const Matmul& p, const Tile& tile) {
+    const uint32 rows = tile.columns * kRowsPerColumn;
+    if ((first_row += stride) < rows) return;
+    first_row = row_wave() * kUnitRows, column += kStepDepth;
+    if (++step + 1 != tile.steps) return;
+    static_cast<Share&>(*this) = last_share(p, tile);
+    step += first_row >= rows;
   }
 };
 
@@ -54,14 +83,13 @@ class Stream {
     Group groups[kSlices][kGroups][kLaneRows];
   };
 
-  WARPWAVE_DEVICE Stream(const Matmul& p, const Tile& tile)
-      : p_(p), tile_(tile), first_column_(in_register(tile.first_step * kStepDepth + lane_depth<Unit>())) {}
+  WARPWAVE_DEVICE Stream(const Matmul& p, const Tile& tile) : p_(p), tile_(tile), loaded_(tile), used_(tile) {}
 
   WARPWAVE_DEVICE bool is_done() const { return used_.step >= tile_.steps; }
 
   WARPWAVE_DEVICE void load(Item& item) {
     constexpr int kElements = sizeof(ChunkWords) / sizeof(Stored);
-    const uint32 column = first_column_ + loaded_.step * kStepDepth;
+    const uint32 column = loaded_.column;
     const int columns_left = loaded_.step < tile_.steps ? p_.in_width - column : 0;
 #pragma unroll
     for (int i = 0; i < kLaneRows; ++i) {
@@ -75,7 +103,7 @@ class Stream {
           item.groups[slice][group][i] = tile_.group(p_, row, column + slice * kSliceDepth + group * kGroupColumns);
       }
     }
-    loaded_.advance(tile_);
+    loaded_.advance(p_, tile_);
   }
 
   WARPWAVE_DEVICE void use(const Item& item, TileSums& all_sums) {
@@ -108,12 +136,12 @@ class Stream {
       float& total = all_sums[depth_wave()][token][used_.first_row + Unit::a_row(i % 4 / kLaneTokens)];
       total = sums[i / 4][i % 4] + (used_.step ? total : 0.0f);
     }
-    used_.advance(tile_);
+    used_.advance(p_, tile_);
   }
 
  private:
   WARPWAVE_DEVICE void load_x() {
-    const uint32 column = first_column_ + used_.step * kStepDepth;
+    const uint32 column = used_.column;
 #pragma unroll
     for (int t = 0; t < kTokenUnits; ++t) {
       const int own = t * kUnitTokens + Unit::token(), token = tile_.first_token + own;
@@ -129,7 +157,6 @@ class Stream {
 
   const Matmul& p_;
   const Tile& tile_;
-  const uint32 first_column_;
   Cursor loaded_, used_;
   ChunkWords x_[kTokenUnits][kSlices][kWidening];
 };

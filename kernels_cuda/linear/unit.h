@@ -51,9 +51,12 @@ struct LinearUnit : MmaUnit {
   }
 
   /// Codes `i` and `i + 4` of a word, with the size and the sign of each where bfloat16 has its lowest exponents and
-  /// its sign, among other bits. The two copies don't overlap, so one product does it.
+  /// its sign, among other bits. The codes of a byte are spread together, and don't overlap.
   WARPWAVE_DEVICE static uint32 spread_e2m1(uint32 word, int i) {
-    return code_pair(word, i) * (i % 2 ? 0x104 : 0x1040);
+    uint32 spread = i < 2 ? word << 2 : word >> 6;
+    // Its lowest nine bits of each half, and the others' of this.
+    asm("lop3.b32 %0, %0, %1, 0x01ff01ff, 0xe4;" : "+r"(spread) : "r"(i < 2 ? word << 8 : word));
+    return i % 2 ? spread : spread << 4;
   }
 
   /// Odd ones are left four bits up, which spares a shift.

@@ -62,8 +62,10 @@ def choose_stream(device: Device, tokens: int, rows: int, depth: int) -> Tile | 
     """For dense 4-bit weights."""
     own_rows = ceil_div(rows, device.multiprocessors)
     stream = _STREAMS[own_rows > _STREAMS[0].rows]
+    while stream.row_waves < 4 and stream.depth(4) >= 2 * depth:
+        stream = stream._replace(row_waves=2 * stream.row_waves, depth_waves=stream.depth_waves // 2)
     fits = device.has("cp_async") and stream.shared_bytes(4) <= device.shared_bytes
-    return stream if fits and own_rows >= _UNIT_ROWS and depth >= stream.depth(4) and tokens <= 8 else None
+    return stream if fits and own_rows >= _UNIT_ROWS and 2 * depth > stream.depth(4) and tokens <= 8 else None
 
 
 def expert_stream(device: Device, experts: int, rows: int, depth: int) -> Tile | None:

@@ -47,6 +47,17 @@ def test_a_layer_of_a_model(target, op, kind, rows, width, activation):
         check(target, op, linear_arguments(kind, tokens, rows, width, dtype) | {"activation": activation})
 
 
+@pytest.mark.big
+@pytest.mark.parametrize(
+    ("rows", "width", "activation"),
+    [(9000, 5120, "silu"), (2200, 9984, None), (2200, 6400, None), (4400, 2560, "silu"), (2200, 640, None)],
+)
+def test_four_bit_widths_that_leave_warps_to_share_rows(target, op, rows, width, activation):
+    if not target.is_gpu:
+        pytest.skip("only a GPU's kernels change with these sizes")
+    check(target, op, linear_arguments("int4", 3, rows, width) | {"activation": activation})
+
+
 @pytest.mark.parametrize(("activation", "width"), [("silu", 128), ("gelu", 2304), ("gelu_tanh", 128)])
 def test_the_gate_comes_after_the_scales_and_the_bias(target, op, activation, width):
     arguments = linear_arguments("fp8_channel", 5, 2 * 21, width)
