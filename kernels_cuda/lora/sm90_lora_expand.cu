@@ -1,10 +1,11 @@
-// The expand of high ranks and long segments, on Hopper. A block keeps the low-rank rows of 128 tokens in shared
-// memory, and walks its columns, whose rows of B pass through a ring. Each warpgroup takes 64 tokens.
+// The expand of high ranks and long segments, on Hopper. A block keeps the low-rank rows of 128 tokens in
+// registers, and walks its columns, whose rows of B pass through a ring. Each warpgroup takes 64 tokens.
 //
 // y is never loaded: the L2 cache adds the products to it. Each element gets one addition, so the bits repeat.
 //
 // Constants: those of portable/lora/hidden.h, kStages; kDense, for B and y.
 #include "kernels_cuda/lora/wgmma_ring.h"
+#include "kernels_cuda/primitives/mma.h"
 #include "portable/lora/hidden.h"
 
 constexpr int kStepColumns = 64, kPrefetchedColumns = 512, kRowsAtOnce = kThreads / 8;
@@ -57,10 +58,9 @@ WARPWAVE_DEVICE void expand_slice(const Params& p, Shared& shared, const TokenTi
                                                         ceil_div(columns.end - first, kStepColumns), start);
 
   // Memory would idle while the low-rank rows are added up.
-  if (const int bytes = ww::min(columns.end - first, kPrefetchedColumns) / kChunk * 16;
-      kDense && threadIdx.x < tile.count && bytes) {
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(p.y.at(shared.tokens[threadIdx.x]) + first),
-                 "r"(bytes));
+  if (kDense && threadIdx.x < tile.count) {
+    prefetch_bytes(p.y.at(shared.tokens[threadIdx.x]) + first,
+                   ww::min(columns.end - first, kPrefetchedColumns) / kChunk * 16);
   }
   wait_for_prior_kernel();
   const HiddenTile hidden = {shared_address(shared.hidden)};
@@ -69,16 +69,19 @@ WARPWAVE_DEVICE void expand_slice(const Params& p, Shared& shared, const TokenTi
   });
   const int tokens[] = {shared.tokens[warp_index() * 16 + lane_index() / 4],
                         shared.tokens[warp_index() * 16 + lane_index() / 4 + 8]};
-  const uint64 rows = matrix_descriptor(hidden, warp_index() / 4 * 64 * 128);
+  // From shared memory, these would take as much of its time as the weights do.
+  uint32 held[kRank / 16][4];
+  __syncthreads();
+#pragma unroll
+  for (int k = 0; k < kRank / 16; ++k)
+    ldmatrix<false>(held[k], hidden.chunk(warp_index() * 16 + lane_index() % 16, lane_index() / 16, 2 * k));
   float sums[kStepColumns / 8][4];
   const auto multiply = [&](Stage stage) {
     const uint64 weights = matrix_descriptor(stage, 0);
-    wgmma<T, kStepColumns, false, false>(sums, rows, weights);
+    wgmma<T, kStepColumns, false, false>(sums, held[0], weights);
 #pragma unroll
-    for (int k = 1; k < kRank / 16; ++k) {
-      wgmma<T, kStepColumns, false, true>(sums, rows + (k / 4 * HiddenTile::kPanelBytes + k % 4 * 32) / 16,
-                                          weights + (k / 4 * Stage::kPanelBytes + k % 4 * 32) / 16);
-    }
+    for (int k = 1; k < kRank / 16; ++k)
+      wgmma<T, kStepColumns, false, true>(sums, held[k], weights + (k / 4 * Stage::kPanelBytes + k % 4 * 32) / 16);
   };
   ring.run(multiply, [&](int step) {
     fence_registers(sums);

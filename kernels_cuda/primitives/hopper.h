@@ -87,6 +87,11 @@ WARPWAVE_DEVICE void tma_load(uint32 to, const TensorMap& map, MBarrier landed, 
       : "memory");
 }
 
+/// To L2, in whole chunks of 16 bytes.
+WARPWAVE_DEVICE void prefetch_bytes(const void* address, uint32 bytes) {
+  if (bytes) asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes));
+}
+
 WARPWAVE_DEVICE void prefetch_tensor_map(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }

@@ -1,14 +1,12 @@
 """The wgmma kernels of LoRA, which take over where mma.sync would be the bound: high ranks on long segments."""
 
-from dataclasses import replace
-
 from warpwave.core.call import Call
 from warpwave.core.sizes import ceil_div, round_up
 from warpwave.ops.lora.tiles import Half, Sizes, large_expand_parts
 
 # As in the kernels.
 _TOKENS, _THREADS, _SHRINK_ROWS, _STEP_COLUMNS = 128, 256, 128, 64
-_SHRINK_STAGES, _EXPAND_RING_BYTES = 6, 128 << 10
+_MOST_SHRINK_STAGES, _EXPAND_RING_BYTES = 8, 128 << 10
 
 
 def serves(call: Call, sizes: Sizes) -> bool:
@@ -16,14 +14,23 @@ def serves(call: Call, sizes: Sizes) -> bool:
     return call.device.has("wgmma") and sizes.has_high_rank and not call["batch_invariant"]
 
 
-def shrink(tiled: Half) -> Half:
-    """In place of the largest tile on mma.sync, with its splits."""
+def shrink(call: Call, sizes: Sizes, tiled: Half) -> Half:
+    """In place of the largest tile on mma.sync, with as many blocks."""
     if (tiled.tile_tokens, tiled.constants["kRows"]) != (_TOKENS, _SHRINK_ROWS):
         return tiled
-    constants = {"kThreads": _THREADS, "kTokens": _TOKENS, "kRows": _SHRINK_ROWS, "kStages": _SHRINK_STAGES}
-    shared_bytes = _SHRINK_STAGES * (_TOKENS + _SHRINK_ROWS) * 128
-    return replace(
-        tiled, source="kernels_cuda/lora/sm90_lora_shrink.cu", constants=constants, shared_bytes=shared_bytes
+    # Too few clusters of four fit a GPU at once, so narrower tiles stand in for further splits.
+    cluster = min(tiled.splits, 2)
+    rows = _SHRINK_ROWS * cluster // tiled.splits
+    stage_bytes, traded_bytes = (_TOKENS + rows) * 128, (cluster - 1) * (2 * _TOKENS * rows + 8)
+    stages = min((call.device.shared_bytes - traded_bytes) // stage_bytes, _MOST_SHRINK_STAGES)
+    return Half(
+        "kernels_cuda/lora/sm90_lora_shrink.cu",
+        {"kThreads": _THREADS, "kTokens": _TOKENS, "kRows": rows, "kStages": stages, "kCluster": cluster},
+        _TOKENS,
+        cluster * ceil_div(sizes.hidden_width, rows),
+        round_up(ceil_div(sizes.in_width, cluster), _STEP_COLUMNS),
+        shared_bytes=stages * stage_bytes + traded_bytes,
+        rounds=True,
     )
 
 

@@ -41,7 +41,7 @@ def _halves(call: Call, sizes: Sizes, matrix: MatrixKernels | None, most_splits:
     halves = {weights: choose() for weights, choose in (("a", shrink), ("b", expand)) if call.get(weights)}
     if matrix and hopper.serves(call, sizes):
         for weights, half in halves.items():
-            halves[weights] = hopper.shrink(half) if weights == "a" else hopper.expand(call, sizes) or half
+            halves[weights] = hopper.shrink(call, sizes, half) if weights == "a" else hopper.expand(call, sizes) or half
     return halves
 
 
@@ -65,7 +65,7 @@ def _launch(
     operands = ("x", "a") if weights == "a" else ("b", "y") if kernel.tile_tokens > 1 else ("b",)
     constants: dict[str, int | str] = {
         "T": call.spec.dtype,
-        "Hidden": hidden.dtype if hidden else "float32",
+        "Hidden": hidden.dtype if hidden else call.spec.dtype if halves["a"].rounds else "float32",
         "kFused": hidden is None,
         "kSplits": max(half.splits for half in halves.values()),
         "kDense": all(call[name].has_aligned_rows(CHUNK) for name in operands),
@@ -92,7 +92,8 @@ def _launch(
         "part_size": kernel.part_size,
     }
     blocks, threads = sizes.most_tiles(kernel.tile_tokens) * kernel.parts, kernel.constants["kThreads"]
-    return Launch(kernel.source, constants, fields, blocks=blocks, threads=threads, shared_bytes=kernel.shared_bytes)
+    shape = {"shared_bytes": kernel.shared_bytes, "cluster": kernel.constants.get("kCluster", 1)}
+    return Launch(kernel.source, constants, fields, blocks=blocks, threads=threads, **shape)
 
 
 def _recipe(matrix: MatrixKernels | None, call: Call) -> Recipe:

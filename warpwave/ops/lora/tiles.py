@@ -104,6 +104,8 @@ class Half:
     part_size: int = 0
     splits: int = 1
     shared_bytes: int = 0
+    rounds: bool = False
+    """Whether a shrink leaves the low-rank rows in 16 bits, as a tiled expand would make them."""
 
 
 def vector_shrink(sizes: Sizes) -> Half:

@@ -20,6 +20,8 @@ CASES = {
     "rank_128": LONG.but(spare_tokens=3),
     "rank_192_shuffled": LONG.but(ranks=(5, 192, 129, 64), shuffled=True),
     "rank_256_fp16": LONG.but(ranks=(256, 255, 8, 200), dtype=torch.float16),
+    "split_rank_100": LONG.but(ranks=(100, 3, 70, 33), in_width=1224, slice_widths=(1040,)),
+    "split_rank_256": LONG.but(ranks=(256, 129, 8, 200), slice_widths=(1040,), shuffled=True),
     "odd_widths": LONG.but(in_width=1001, slice_widths=(13, 1051)),
 }
 
@@ -36,6 +38,7 @@ def test_the_cases_reach_those_kernels(name):
     ((call, _),) = dry_run(warpwave.lora, (), CASES[name].arguments("lora"), named_device("sm_90a"))
     launches = registry.choose(call.spec, call, "cuda").recipe.launches
     assert [launch.variant.name for launch in launches[-2:]] == ["sm90_lora_shrink", "sm90_lora_expand"]
+    assert launches[-2].cluster == 2 or not name.startswith("split")
 
 
 @pytest.mark.parametrize("name", CASES)
