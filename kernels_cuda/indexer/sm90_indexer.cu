@@ -18,7 +18,7 @@ constexpr int kTileKeys = 64, kMostHeads = 64, kSteps = kHeadDim / 16;
 constexpr int kLaneColumns = 16 / sizeof(Stored), kPieces = kHeadDim / (4 * kLaneColumns),
               kLanePairs = kLaneColumns / 2;
 using QueryTile = SharedTile<kMostHeads, kHeadDim * sizeof(T)>;
-static_assert(kMaxSpan <= 32 * kTileKeys && kThreads == 128 && kHeads <= kMostHeads);
+static_assert(kThreads == 128 && kHeads <= kMostHeads);
 
 struct Stage {
   using Keys = SharedTile<16, kHeadDim * sizeof(Stored)>;
@@ -53,6 +53,7 @@ class QueryScorer {
       wgmma_wait<0>();
       fence_registers(products), fence_registers(operands);
       write(products, warp_key(tile), scale);
+      if (kIsInOnePage && (tile + kStages) % 32 == 0) pages_ = page_of(warp_key(tile + kStages + unhoisted_lane()));
       free_slot = slot, slot = slot + 1 == kStages ? 0 : slot + 1;
     }
     // The next unit replaces the query.
@@ -161,8 +162,8 @@ class QueryScorer {
   const KeySpan& unit_;
   const uint32* const table_;
   const int warp_ = warp_index();
-  /// The warp's page of each tile, a lane for each.
-  const uint32 pages_ = kIsInOnePage ? page_of(warp_key(lane_index())) : 0;
+  /// The warp's page of each of 32 tiles, a lane for each.
+  uint32 pages_ = kIsInOnePage ? page_of(warp_key(lane_index())) : 0;
   const QueryTile query_ = {shared_address(dynamic_shared)};
   float weights_[kMostHeads / 4];
 };

@@ -21,8 +21,8 @@ struct KeySpan {
   int request, token, first, end;
 };
 
-/// Spans are the longest that still give each worker kUnitsEach units, as each unit loads its query anew.
-constexpr int kMinSpan = 64, kMaxSpan = 2048, kUnitsEach = 3;
+/// Spans are kMinSpan times a power of two. To begin one, with its query, takes as long as kStartKeys do.
+constexpr int kMinSpan = 64, kSpans = 7, kStartKeys = 256;
 
 /// Elements `2 * pair` and `2 * pair + 1` of some words, as `T`.
 template <typename Unit, typename Element>
@@ -42,17 +42,25 @@ WARPWAVE_DEVICE RequestBounds read_request(const Params& p, int index) {
   return request;
 }
 
-/// A whole wave calls this.
+/// The one with which the busiest worker ends soonest. A whole wave calls this.
 WARPWAVE_DEVICE uint32 choose_span(const Params& p, int workers) {
-  int64 pairs = 0;
+  float units[kSpans] = {};
   for (int index = thread_index() % kWaveSize; index < p.requests; index += kWaveSize) {
     const RequestBounds request = read_request(p, index);
-    pairs += int64(request.q_len) * ww::min(request.kv_len, p.width);
+#pragma unroll
+    for (int i = 0; i < kSpans; ++i)
+      units[i] += float(request.q_len) * ceil_div<uint32>(ww::min(request.kv_len, p.width), kMinSpan << i);
   }
-  pairs = team_reduce<kWaveSize>(pairs, [](int64 a, int64 b) { return a + b; });
-  int span = kMinSpan;
-  while (span < kMaxSpan && 2 * span * kUnitsEach * workers <= pairs) span *= 2;
-  return span;
+  uint32 best = kMinSpan;
+  float least = infinity();
+#pragma unroll
+  for (int i = 0; i < kSpans; ++i) {
+    const float all = team_reduce<kWaveSize>(units[i], [](float a, float b) { return a + b; });
+    const float cost = float(uint32((all - 0.5f) * fast_reciprocal(workers)) + 1) * ((kMinSpan << i) + kStartKeys);
+    if (cost < least) least = cost, best = kMinSpan << i;
+  }
+  // It is the same in all lanes, but only this lets the compiler keep it in a scalar register.
+  return wave_max(best);
 }
 
 /// Waits for the prior kernel, and calls `take(unit)` for each of a worker's. A worker is one or more whole waves.

@@ -104,7 +104,9 @@ def test_lengths_with_nowhere_to_point(target, name):
 
 
 @pytest.mark.big
-@pytest.mark.parametrize("lengths", [[(1, 163840), *[(2, 900)] * 30], [(700, 9000), (1, 30000), (300, 300)]])
+@pytest.mark.parametrize(
+    "lengths", [[(1, 163840), *[(2, 900)] * 30], [(700, 9000), (1, 30000), (300, 300)], [(66, 8000)] * 4]
+)
 def test_batches_with_long_spans(target, lengths):
     if not target.is_gpu:
         pytest.skip("too many keys for a CPU")
