@@ -54,7 +54,8 @@ WARPWAVE_KERNEL(causal_conv, kThreads, kResidentBlocks) {
   const int channel = ((block_index() - item * p.parts.value) * kThreads + thread_index()) * kVector;
   wait_for_prior_kernel();
   if (channel >= p.channels) return;
-  const auto taps = load_taps(p, channel);
+  Prefetched<Weight, kVector * kTaps> taps;
+  taps = load_taps(p, channel);
   const auto bias =
       load_vector<kVector, kDenseWeights>(p.bias.data, p.bias.stride[0], channel, p.bias.data ? p.channels : 0);
 
@@ -83,35 +84,41 @@ WARPWAVE_KERNEL(causal_conv, kThreads, kResidentBlocks) {
   Prefetched<T, kVector> next[kBatch];
 #pragma unroll
   for (int i = 0; i < kBatch; ++i) next[i] = load_next(first + i);
-  if (request.slot < 0) {
+  // With a branch here, the compiler would put the loads above behind it, and so behind the slot's.
+  const bool is_skipped = request.slot < 0;
+  if (!kOneToken && is_skipped) {
     for (int place = first; place < end; ++place) store_next({});
     return;
   }
 
   Inputs before[kKept];
-  StateRow older[kKept];
+  Prefetched<State, kVector> older[kKept];
 #pragma unroll
   for (int i = 0; i < kKept; ++i) {
     before[i] = load(p.x.at(request.start + first - kKept + i), !is_first);
     older[i] =
         load_vector<kVector, kDenseStates>(p.states.at(request.slot, request.last_draft + i), p.states.column_stride(),
-                                           channel, is_first && request.has_state ? p.channels : 0);
+                                           channel, is_first && request.has_state && !is_skipped ? p.channels : 0);
   }
 
   // Writes the inputs from `from` up to `to`, counted from the first new token. Those below 0 were in the state.
   const auto keep = [&](int slot, int from, int to) {
     const auto put = [&](int place, const StateRow& row) {
       const int64 stride = kDenseStates ? 1 : p.states.column_stride();
-      store_whole<kDenseStates>(p.states.at(slot, place - from) + channel * stride, stride, p.channels - channel, row);
+      store_whole<kDenseStates>(p.states.at(slot, place - from) + channel * stride, stride,
+                                is_skipped ? 0 : p.channels - channel, row);
     };
 #pragma unroll
     for (int i = 0; i < kKept; ++i) {
-      if (i - kKept >= from) put(i - kKept, older[i]);
+      if (i - kKept >= from) put(i - kKept, bit_cast<StateRow>(older[i].words));
     }
 #pragma unroll 1
     for (int place = ww::max(from, 0); place < to; ++place) {
       const Inputs row = kOneToken ? bit_cast<Inputs>(next[0].words) : load(p.x.at(request.start + place), true);
-      put(place, make_vector<State, kVector>([&](int j) { return row[j]; }));
+      if constexpr (kSameType<State, T>)
+        put(place, bit_cast<StateRow>(row));
+      else
+        put(place, make_vector<State, kVector>([&](int j) { return row[j]; }));
     }
   };
   if (is_first && request.save_at > 0) keep(request.save_slot, request.save_at - kKept, request.save_at);
@@ -132,7 +139,7 @@ WARPWAVE_KERNEL(causal_conv, kThreads, kResidentBlocks) {
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       if (base + i >= end) return;
-      store_next(make_vector<T, kVector>([&](int j) {
+      const auto result = make_vector<T, kVector>([&](int j) {
         recent[kKept][j] = inputs[i][j];
         float sum = bias[j];
 #pragma unroll
@@ -140,7 +147,8 @@ WARPWAVE_KERNEL(causal_conv, kThreads, kResidentBlocks) {
 #pragma unroll
         for (int tap = 0; tap < kKept; ++tap) recent[tap][j] = recent[tap + 1][j];
         return p.has_silu ? activate<kSilu>(sum) : sum;
-      }));
+      });
+      store_next(kOneToken && is_skipped ? Inputs{} : result);
     }
   }
 }

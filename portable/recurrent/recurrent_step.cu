@@ -126,16 +126,17 @@ WARPWAVE_KERNEL(recurrent_step, kThreads, kResidentBlocks) {
   };
   wait_for_prior_kernel();
 
+  const Request request = read_request<kOneToken>(p.batch, index);
+  Token next;
+  if (kOneToken) next = load_token(index);
   const Gates gates(p, head);
   const float skip = kIsDelta ? 0.0f : p.skip.at(head);
   float bias[kChannelDecay ? kKeys : 1];
 #pragma unroll
   for (int i = 0; i < (kChannelDecay ? kKeys : 1); ++i) bias[i] = p.bias.at(head, ww::min(key_index(i), p.key_dim - 1));
-  const Request request = read_request<kOneToken>(p.batch, index);
-  Token next;
-  if (kOneToken) next = load_token(index);
   if (!kOneToken && (request.length == 0 || is_chunked(p, request))) return;
-  if (request.slot < 0) {
+  // With a branch here, the compiler would put the token's loads behind it, and so behind the slot's.
+  if (!kOneToken && request.slot < 0) {
     for (int step = 0; step < request.length; ++step) store_result(request.start + step, {});
     return;
   }
@@ -175,8 +176,9 @@ WARPWAVE_KERNEL(recurrent_step, kThreads, kResidentBlocks) {
 #pragma unroll
       for (int i = 0; i < kKeys; ++i) rows.state[row][i] = multiply_add(change, token.k[i], rows.state[row][i]);
     }
-    store_result(request.start + step, make_vector<T, kVector>([&](int row) { return result[row]; }));
+    store_result(request.start + step,
+                 make_vector<T, kVector>([&](int row) { return request.slot < 0 ? 0.0f : result[row]; }));
     if (step + 1 == request.save_at) rows.store(p, request.save_slot);
-    if (slot >= 0) rows.store(p, slot);
+    if (kOneToken || slot >= 0) rows.store(p, slot);
   }
 }

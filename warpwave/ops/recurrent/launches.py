@@ -17,9 +17,10 @@ _WIDEST_KEY = 256
 
 # Up to this many tokens, a request costs less token by token than in a chunk.
 _LONGEST_STEPPED = 8
+# Plain decoding has blocks of one wave instead, which move memory 2% faster.
 _STEP_THREADS = 128
 # On each multiprocessor, for dense float32 states. Any other would spill.
-_STEP_BLOCKS = 4
+_STEP_LANES = 512
 # As in portable/recurrent/recurrent_step.cu.
 _KEYS_PER_THREAD = 8
 _STRIDED, _KEYS_ADJOIN, _VALUES_ADJOIN = range(3)
@@ -91,7 +92,8 @@ class _Problem:
         highest, self.vector = call.get("dt_max"), ALIGNMENT // self.states.itemsize
         self.team = max(next_power_of_two(ceil_div(self.key_dim, _KEYS_PER_THREAD)), 8)
         teams_per_head = ceil_div(self.value_dim, self.vector)
-        self.step_blocks = ceil_div(self.heads * teams_per_head * self.team, _STEP_THREADS)
+        self.threads = call.device.wave_size if has_one_token(call) else _STEP_THREADS
+        self.step_blocks = ceil_div(self.heads * teams_per_head * self.team, self.threads)
         self.fields: dict[str, params.Value] = {
             "batch": batch_field(call),
             **{name: params.view(getattr(self, name), 3) for name in ("q", "k", "v", "out")},
@@ -131,13 +133,13 @@ class _Problem:
         return _VALUES_ADJOIN if replace(self.states, shape=shape, strides=strides).has_aligned_rows() else _STRIDED
 
     def step(self) -> Launch:
-        fills_blocks = self.value_dim * self.team % (self.vector * _STEP_THREADS) == 0
+        fills_blocks = self.value_dim * self.team % (self.vector * self.threads) == 0
         layout = self._layout(self.vector)
         is_usual = layout != _STRIDED and self.states.itemsize == 4 and self.q.itemsize == self.g.itemsize == 2
         constants = {
             **self.constants,
-            "kThreads": _STEP_THREADS,
-            "kResidentBlocks": _STEP_BLOCKS if is_usual else 1,
+            "kThreads": self.threads,
+            "kResidentBlocks": _STEP_LANES // self.threads if is_usual else 1,
             "kTeam": self.team,
             "kLayout": layout,
             "kOneToken": has_one_token(self.call),
@@ -145,7 +147,7 @@ class _Problem:
         }
         blocks = self.requests * self.step_blocks
         return Launch(
-            "portable/recurrent/recurrent_step.cu", constants, self.fields, blocks=blocks, threads=_STEP_THREADS
+            "portable/recurrent/recurrent_step.cu", constants, self.fields, blocks=blocks, threads=self.threads
         )
 
     def in_chunks(self, kernels: ChunkKernels) -> Recipe:
