@@ -77,10 +77,12 @@ class _Job:
         self.prompts = [draw.choices(tokens, k=draw.randint(*options.input)) for _ in range(options.requests)]
         self.filters = {"temperature": 0.8, "top_k": 50, "top_p": 0.9} if options.sample else {"temperature": 0}
 
-    def generate(self, prompts: list[list[int]], tokens: int, **wanted: Any) -> Any:
+    def generate(self, prompts: list[list[int]], tokens: int, is_forced: bool = False, **wanted: Any) -> Any:
+        """With `is_forced` each request repeats its first token, so that every engine reads the same experts."""
         from vllm import SamplingParams
 
-        params = SamplingParams(max_tokens=tokens, ignore_eos=True, detokenize=False, **self.filters | wanted)
+        wanted = {"max_tokens": tokens, "ignore_eos": True, "detokenize": False, **self.filters, **wanted}
+        params = [SamplingParams(allowed_token_ids=prompt[:1] if is_forced else None, **wanted) for prompt in prompts]
         adapters = [self.adapters[i % len(self.adapters)] for i in range(len(prompts))] if self.adapters else None
         inputs = [{"prompt_token_ids": prompt} for prompt in prompts]
         return self.llm.generate(inputs, params, lora_request=adapters, use_tqdm=False)
@@ -114,7 +116,7 @@ class _Job:
         # With their prefixes cached, all start and end together.
         self.generate(prompts, 1)
         with patch.object(torch.cuda.CUDAGraph, "replay", noting):
-            self.generate(prompts, 6)
+            self.generate(prompts, 6, is_forced=True)
         if len(seen) < 2 or (graph := seen[-1]) is not seen[-2]:
             return None
         make_event: Any = torch.cuda.Event
