@@ -25,7 +25,10 @@ def launches(batch, device=HOPPER):
 @pytest.mark.parametrize(
     ("batch", "kernels"),
     [
-        (Batch([(4, 40)] * 3), "sm90_prefill sm80_decode"),
+        (Batch([(2, 40)] * 3), "sm90_prefill sm80_decode"),
+        (Batch([(4, 40)] * 3), "sm90_prefill sm90_drafts"),
+        (Batch([(4, 40)] * 3, kv_dtype=E4M3), "sm90_prefill sm80_decode"),
+        (Batch([(4, 40)] * 67), "sm90_prefill sm80_decode"),
         (Batch([(5, 40)] * 4), "sm90_prefill sm90_drafts"),
         (Batch([(16, 40)]), "sm90_drafts"),
         (Batch([(17, 40)]), "sm90_drafts"),

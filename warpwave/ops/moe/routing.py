@@ -49,6 +49,7 @@ _ROUTE = Op(
     },
     features="bias groups is_padding sqrtsoftplus",
     outputs={"expert_ids": (), "expert_weights": ()},
+    brings={"is_padding": "is_padding"},
 )
 
 
