@@ -117,6 +117,7 @@ def test_it_runs_from_an_empty_cache_with_no_toolkit(tmp_path):
     assert done.returncode == 0
     backends = backends_in(done.stdout)
     assert backends.keys() == OPS
+    assert backends.pop("linear") == "cuda, torch_mm"
     assert set(backends.values()) == {"cuda", "portable"}
     kernels, graphs = re.search(r"(\d+) kernels compiled in [\d.]+ s and (\d+) graphs", done.stdout).groups()
     assert int(kernels) >= len(OPS)

@@ -7,6 +7,7 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.integrations import finegrained_fp8
 from transformers.integrations.moe import use_experts_implementation
+from transformers.models.aria import modeling_aria
 
 import warpwave
 from tests.test_transformers import SMALL, Pair, batch, device, generated_logits  # noqa: F401
@@ -47,6 +48,8 @@ def small(kind, implementation, **changes):
 
 @pytest.mark.parametrize("kind", MODELS)
 def test_logits_of_a_prompt_and_of_each_step(kind, device, calls):
+    if kind == "aria_text" and not hasattr(modeling_aria, "use_experts_implementation"):
+        pytest.skip("in this release of transformers, Aria has no experts interface")
     pair, inputs = Pair(lambda implementation: small(kind, implementation), device), batch("left", device)
     pair.assert_agree(lambda model: model(**inputs).logits[inputs["attention_mask"].bool()])
     pair.assert_agree(lambda model: generated_logits(model, inputs, inputs["input_ids"][:, :3]))
@@ -71,7 +74,8 @@ def test_the_experts_of_another_rank_are_skipped(monkeypatch):
     ours._is_expert_parallel = eager._is_expert_parallel = True
     x, ids, weights = routed(8)
     ids[::2, 0] = 8
-    torch.testing.assert_close(ours(x, ids, weights), eager(x, ids, weights))
+    # transformers' router zeroes their weights, which 5.17 relies on.
+    torch.testing.assert_close(ours(x, ids, weights), eager(x, ids, weights * (ids < 8)))
 
 
 @use_experts_implementation(experts_interface=finegrained_fp8.ALL_FP8_EXPERTS_FUNCTIONS)
@@ -87,6 +91,8 @@ class FP8Experts(finegrained_fp8.FP8Experts):
 def fp8_experts(implementation, gate=(), **options):
     module = FP8Experts(small("qwen3_moe", implementation).config, **{"block_size": (128, 128), **options})
     vars(module).update(gate)
+    # transformers 5.17 keeps it under both names.
+    module.swiglu_limit = module.limit
     for name, weight in module.named_parameters():
         weight.copy_((torch.rand(weight.shape) + 0.5) / 500 if "scale" in name else torch.randn(weight.shape) * 50)
     return module

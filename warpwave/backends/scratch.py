@@ -6,6 +6,9 @@ from warpwave.core.sizes import round_up
 from warpwave.core.tensors import ALIGNMENT, TensorInfo
 from warpwave.jit import params
 
+# Pieces are whole cache lines, as kernels read and write their rows a line at a time.
+_LINE_BYTES = 128
+
 
 def place_pieces(sizes: Mapping[str, int], workspace: TensorInfo | None) -> tuple[dict[str, params.Field], int]:
     """The address of each piece of scratch, and the bytes that the launcher must allocate for want of a workspace."""
@@ -13,13 +16,13 @@ def place_pieces(sizes: Mapping[str, int], workspace: TensorInfo | None) -> tupl
     fields = {}
     for name, size in sizes.items():
         fields[name] = params.pointer(workspace, offset) if workspace else params.scratch_pointer(offset)
-        offset += round_up(size, ALIGNMENT)
+        offset += round_up(size, _LINE_BYTES)
     return fields, 0 if workspace else offset
 
 
 def workspace_bytes(sizes: Mapping[str, int]) -> int:
     """With room to align a workspace that starts anywhere."""
-    return sum(round_up(size, ALIGNMENT) for size in sizes.values()) + ALIGNMENT
+    return sum(round_up(size, _LINE_BYTES) for size in sizes.values()) + ALIGNMENT
 
 
 class Pieces(dict[str, params.Field]):

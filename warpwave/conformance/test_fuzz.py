@@ -3,6 +3,7 @@
 `WARPWAVE_FUZZ_SECONDS` gives each op and back end that long, on wider shapes. `WARPWAVE_FUZZ_SEED` is the first seed.
 """
 
+import contextlib
 import itertools
 import math
 import os
@@ -52,12 +53,17 @@ def in_any_layout(target, op, fuzz):
 
 def test_random_calls(target, op, record_property):
     seconds, first = float(os.environ.get("WARPWAVE_FUZZ_SECONDS") or 0), int(os.environ.get("WARPWAVE_FUZZ_SEED") or 0)
-    end, least = time.monotonic() + seconds, 2 if is_small() else 10
+    end, least, served = time.monotonic() + seconds, 2 if is_small() else 10, 0
     for count, seed in enumerate(itertools.count(first), 1):
         try:
-            in_any_layout(target, op, Fuzz(seed, CASES[op].dtypes, is_long=seconds > 0))
+            # A back end that serves only a part of an op declines most calls, and the next may be one that it takes.
+            with contextlib.suppress(pytest.skip.Exception):
+                in_any_layout(target, op, Fuzz(seed, CASES[op].dtypes, is_long=seconds > 0))
+                served += 1
         except AssertionError as error:
             raise AssertionError(f"seed {seed}: {error}") from error
-        if count >= least and time.monotonic() > end:
+        if count >= least and time.monotonic() >= end:
             break
-    record_property("calls", count)
+    if not served:
+        pytest.skip(f"it declined all {count} calls")
+    record_property("calls", served)

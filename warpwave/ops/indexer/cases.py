@@ -72,6 +72,9 @@ def _fuzz(op: str, fuzz: Fuzz) -> Arguments:
     arguments = scores_arguments(
         batch.but(kv_dtype=stored, group=fuzz.rare(3, 32, 40, 64), head_dim=fuzz.rare(128, 64))
     )
+    # The tolerance needs a sample of errors. A lone score whose terms cancel measures only the luck of torch's order.
+    if max(keys for queries, keys in batch.lengths if queries) < 8:
+        arguments["weights"].abs_()
     q = fuzz.rough(arguments["q"])
     return {**arguments, "q": q.to(fuzz.pick(stored, None) or q.dtype)}
 

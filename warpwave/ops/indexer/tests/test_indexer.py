@@ -32,6 +32,15 @@ def assert_exact(target, arguments):
     assert torch.equal(run(target, SCORES, target.put_all(arguments))[0].cpu().double(), wanted)
 
 
+def test_a_lone_score_whose_terms_cancel_is_within_their_rounding(target):
+    arguments = scores_arguments(Batch([(1, 1)], group=40, kv_dtype=E4M3))
+    arguments["q"][:, 20:], arguments["weights"][:, 20:] = arguments["q"][:, :20], -arguments["weights"][:, :20]
+    arguments["q"] = arguments["q"].to(E4M3)
+    (size,) = expected(SCORES, arguments | {"weights": arguments["weights"].abs()}, torch.float64)
+    (scores,) = run(target, SCORES, target.put_all(arguments))
+    assert scores[0, 0].abs().item() <= torch.finfo(torch.float32).eps * size[0, 0] > 0
+
+
 def paged_as_in_vllm(target, arguments):
     """On the device: a page has the bytes of all its keys, and then their scales."""
     parts = [arguments[name].contiguous().view(torch.uint8).flatten(1) for name in ("k_cache", "k_scales")]
