@@ -42,18 +42,18 @@ runs:
     torch: 2.13.0+cpu
     rows:
       cuda:
-        delta_rule: {sources: 98656af080, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_plan, recurrent_step, sm80_recurrent_prepare, sm80_recurrent_scan]}
-        indexer_scores: {sources: beb95968fc, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_indexer]}
-        linear: {sources: de90fd8b9c, passed: 2, dtypes: [bfloat16, float16], features: [bias], kernels: [linear_merge, sm80_linear_tiles]}
+        delta_rule: {sources: 431c1e3da3, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_plan, recurrent_step, sm80_recurrent_prepare, sm80_recurrent_scan]}
+        indexer_scores: {sources: ce7bfc2fc3, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_indexer]}
+        linear: {sources: 1c9388bc5e, passed: 2, dtypes: [bfloat16, float16], features: [bias], kernels: [linear_merge, sm80_linear_tiles]}
         lora: {sources: d86ecd7f17, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_lora_expand, sm80_lora_shrink]}
         lora_expand: {sources: 4210fcde70, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_lora_expand]}
         lora_shrink: {sources: 55adfe6a6e, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_lora_shrink]}
-        mamba2: {sources: 98656af080, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_plan, recurrent_step, sm80_recurrent_prepare, sm80_recurrent_scan]}
+        mamba2: {sources: 431c1e3da3, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_plan, recurrent_step, sm80_recurrent_prepare, sm80_recurrent_scan]}
         mla_attention: {sources: 0543ffbc8a, passed: 2, dtypes: [bfloat16, float16], head_sizes: [512/64], features: [lse], kernels: [mla_merge, sm80_mla]}
-        moe: {sources: ef0f1a0a3f, passed: 2, dtypes: [bfloat16, float16], features: [expert_map], kernels: [moe_combine, moe_group, sm80_moe_gemm]}
-        paged_attention: {sources: 813e9a8aa0, passed: 2, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse], kernels: [sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm80_attention_prefill]}
+        moe: {sources: 24e8d19494, passed: 2, dtypes: [bfloat16, float16], features: [expert_map], kernels: [moe_combine, moe_group, sm80_moe_gemm]}
+        paged_attention: {sources: 6310d2f7e3, passed: 2, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse], kernels: [sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm80_attention_prefill]}
         plan_attention: {sources: c4bd08630c, passed: 2, dtypes: [int32], kernels: [sm80_attention_plan]}
-        ragged_attention: {sources: 813e9a8aa0, passed: 2, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse], kernels: [sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm80_attention_prefill]}
+        ragged_attention: {sources: 6310d2f7e3, passed: 2, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse], kernels: [sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm80_attention_prefill]}
         sparse_mla_attention: {sources: 3d734e336a, passed: 2, dtypes: [bfloat16, float16], head_sizes: [512/64], features: [lse], kernels: [mla_list_slots, mla_merge, sm80_mla]}
       portable:
         add_rmsnorm: {sources: 906aee495d, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
@@ -61,8 +61,8 @@ runs:
         append_indexer: {sources: 8c7c8beff5, passed: 2, dtypes: [bfloat16, float16], kernels: [append_rows]}
         append_kv: {sources: 713d9aa0eb, passed: 2, dtypes: [bfloat16, float16], kernels: [rope_append]}
         append_mla: {sources: 713d9aa0eb, passed: 2, dtypes: [bfloat16, float16], kernels: [rope_append]}
-        causal_conv: {sources: 93afaeadfe, passed: 2, dtypes: [bfloat16, float16], kernels: [causal_conv]}
-        delta_rule: {sources: 4b86f266c3, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_step]}
+        causal_conv: {sources: eac47046fc, passed: 2, dtypes: [bfloat16, float16], kernels: [causal_conv]}
+        delta_rule: {sources: d4c9e7d4a1, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_step]}
         gated_rmsnorm: {sources: 998d01c059, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_norm]}
         gelu_and_mul: {sources: 265ca05024, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_activation]}
         gelu_tanh_and_mul: {sources: 265ca05024, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_activation]}
@@ -72,7 +72,7 @@ runs:
         lora: {sources: a060e90387, passed: 2, dtypes: [bfloat16, float16], kernels: [lora_expand_vectors, lora_shrink_vectors]}
         lora_expand: {sources: dc797ac4b8, passed: 2, dtypes: [bfloat16, float16], kernels: [lora_expand_vectors]}
         lora_shrink: {sources: 74cf77e213, passed: 2, dtypes: [bfloat16, float16], kernels: [lora_shrink_vectors]}
-        mamba2: {sources: 4b86f266c3, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_step]}
+        mamba2: {sources: d4c9e7d4a1, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_step]}
         mask_top_k: {sources: 876d76639f, passed: 2, dtypes: [bfloat16, float16], features: [top_k], kernels: [apply_threshold, bracket, gather_candidates, histogram, row_stats, select_threshold]}
         merge_states: {sources: 1ab03eca8e, passed: 2, dtypes: [bfloat16, float16], kernels: [merge_states]}
         quantize_fp8: {sources: 1e62d7f4db, passed: 2, dtypes: [bfloat16, float16], kernels: [quantize]}
@@ -81,7 +81,7 @@ runs:
         rmsnorm_fp8: {sources: 906aee495d, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
         rope: {sources: 713d9aa0eb, passed: 2, dtypes: [bfloat16, float16], kernels: [rope_append]}
         rope_append_kv: {sources: 713d9aa0eb, passed: 2, dtypes: [bfloat16, float16], features: [qk_norm], kernels: [rope_append]}
-        route_experts: {sources: 73d79f1ce0, passed: 2, dtypes: [bfloat16, float16], features: [bias, groups], kernels: [moe_route]}
+        route_experts: {sources: ca6c584429, passed: 2, dtypes: [bfloat16, float16], features: [bias, groups], kernels: [moe_route]}
         sample: {sources: 7bf6a6fd6f, passed: 2, dtypes: [bfloat16, float16], features: [min_p, top_k, top_p], kernels: [bracket, gather_candidates, histogram, row_stats, select_threshold]}
         sample_from_probs: {sources: 38a2d1cb09, passed: 2, dtypes: [bfloat16, float16], kernels: [sample]}
         scale: {sources: 85abddb96f, passed: 2, dtypes: [bfloat16, float16], kernels: [scale]}
@@ -247,18 +247,18 @@ runs:
     torch: 2.13.0+cpu
     rows:
       cuda:
-        delta_rule: {sources: 98656af080, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_plan, recurrent_step, sm80_recurrent_prepare, sm80_recurrent_scan]}
-        indexer_scores: {sources: beb95968fc, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_indexer]}
-        linear: {sources: de90fd8b9c, passed: 2, dtypes: [bfloat16, float16], features: [bias], kernels: [linear_merge, sm80_linear_tiles]}
+        delta_rule: {sources: 431c1e3da3, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_plan, recurrent_step, sm80_recurrent_prepare, sm80_recurrent_scan]}
+        indexer_scores: {sources: ce7bfc2fc3, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_indexer]}
+        linear: {sources: 1c9388bc5e, passed: 2, dtypes: [bfloat16, float16], features: [bias], kernels: [linear_merge, sm80_linear_tiles]}
         lora: {sources: d86ecd7f17, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_lora_expand, sm80_lora_shrink]}
         lora_expand: {sources: 4210fcde70, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_lora_expand]}
         lora_shrink: {sources: 55adfe6a6e, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_lora_shrink]}
-        mamba2: {sources: 98656af080, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_plan, recurrent_step, sm80_recurrent_prepare, sm80_recurrent_scan]}
+        mamba2: {sources: 431c1e3da3, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_plan, recurrent_step, sm80_recurrent_prepare, sm80_recurrent_scan]}
         mla_attention: {sources: 0543ffbc8a, passed: 2, dtypes: [bfloat16, float16], head_sizes: [512/64], features: [lse], kernels: [mla_merge, sm80_mla]}
-        moe: {sources: ef0f1a0a3f, passed: 2, dtypes: [bfloat16, float16], features: [expert_map], kernels: [moe_combine, moe_group, sm80_moe_gemm]}
-        paged_attention: {sources: 813e9a8aa0, passed: 2, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse], kernels: [sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm80_attention_prefill]}
+        moe: {sources: 24e8d19494, passed: 2, dtypes: [bfloat16, float16], features: [expert_map], kernels: [moe_combine, moe_group, sm80_moe_gemm]}
+        paged_attention: {sources: 6310d2f7e3, passed: 2, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse], kernels: [sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm80_attention_prefill]}
         plan_attention: {sources: c4bd08630c, passed: 2, dtypes: [int32], kernels: [sm80_attention_plan]}
-        ragged_attention: {sources: 813e9a8aa0, passed: 2, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse], kernels: [sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm80_attention_prefill]}
+        ragged_attention: {sources: 6310d2f7e3, passed: 2, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse], kernels: [sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm80_attention_prefill]}
         sparse_mla_attention: {sources: 3d734e336a, passed: 2, dtypes: [bfloat16, float16], head_sizes: [512/64], features: [lse], kernels: [mla_list_slots, mla_merge, sm80_mla]}
       portable:
         add_rmsnorm: {sources: 906aee495d, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
@@ -266,8 +266,8 @@ runs:
         append_indexer: {sources: 8c7c8beff5, passed: 2, dtypes: [bfloat16, float16], kernels: [append_rows]}
         append_kv: {sources: 713d9aa0eb, passed: 2, dtypes: [bfloat16, float16], kernels: [rope_append]}
         append_mla: {sources: 713d9aa0eb, passed: 2, dtypes: [bfloat16, float16], kernels: [rope_append]}
-        causal_conv: {sources: 93afaeadfe, passed: 2, dtypes: [bfloat16, float16], kernels: [causal_conv]}
-        delta_rule: {sources: 4b86f266c3, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_step]}
+        causal_conv: {sources: eac47046fc, passed: 2, dtypes: [bfloat16, float16], kernels: [causal_conv]}
+        delta_rule: {sources: d4c9e7d4a1, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_step]}
         gated_rmsnorm: {sources: 998d01c059, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_norm]}
         gelu_and_mul: {sources: 265ca05024, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_activation]}
         gelu_tanh_and_mul: {sources: 265ca05024, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_activation]}
@@ -277,7 +277,7 @@ runs:
         lora: {sources: a060e90387, passed: 2, dtypes: [bfloat16, float16], kernels: [lora_expand_vectors, lora_shrink_vectors]}
         lora_expand: {sources: dc797ac4b8, passed: 2, dtypes: [bfloat16, float16], kernels: [lora_expand_vectors]}
         lora_shrink: {sources: 74cf77e213, passed: 2, dtypes: [bfloat16, float16], kernels: [lora_shrink_vectors]}
-        mamba2: {sources: 4b86f266c3, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_step]}
+        mamba2: {sources: d4c9e7d4a1, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_step]}
         mask_top_k: {sources: 876d76639f, passed: 2, dtypes: [bfloat16, float16], features: [top_k], kernels: [apply_threshold, bracket, gather_candidates, histogram, row_stats, select_threshold]}
         merge_states: {sources: 1ab03eca8e, passed: 2, dtypes: [bfloat16, float16], kernels: [merge_states]}
         quantize_fp8: {sources: 1e62d7f4db, passed: 2, dtypes: [bfloat16, float16], kernels: [quantize]}
@@ -286,7 +286,7 @@ runs:
         rmsnorm_fp8: {sources: 906aee495d, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
         rope: {sources: 713d9aa0eb, passed: 2, dtypes: [bfloat16, float16], kernels: [rope_append]}
         rope_append_kv: {sources: 713d9aa0eb, passed: 2, dtypes: [bfloat16, float16], features: [qk_norm], kernels: [rope_append]}
-        route_experts: {sources: 73d79f1ce0, passed: 2, dtypes: [bfloat16, float16], features: [bias, groups], kernels: [moe_route]}
+        route_experts: {sources: ca6c584429, passed: 2, dtypes: [bfloat16, float16], features: [bias, groups], kernels: [moe_route]}
         sample: {sources: 7bf6a6fd6f, passed: 2, dtypes: [bfloat16, float16], features: [min_p, top_k, top_p], kernels: [bracket, gather_candidates, histogram, row_stats, select_threshold]}
         sample_from_probs: {sources: 38a2d1cb09, passed: 2, dtypes: [bfloat16, float16], kernels: [sample]}
         scale: {sources: 85abddb96f, passed: 2, dtypes: [bfloat16, float16], kernels: [scale]}
@@ -297,7 +297,7 @@ runs:
         top_k_indices: {sources: 41bcd4904a, passed: 2, dtypes: [bfloat16, float16], kernels: [top_k_indices]}
         verify_draft: {sources: 1b0b40bf25, passed: 2, dtypes: [bfloat16, float16], kernels: [verify_draft]}
       torch_mm:
-        moe: {sources: 5886f1aace, passed: 1, dtypes: [bfloat16], features: [expert_map], kernels: [gated_activation, moe_combine, moe_gather, moe_group]}
+        moe: {sources: b881eb038f, passed: 1, dtypes: [bfloat16], features: [expert_map], kernels: [gated_activation, moe_combine, moe_gather, moe_group]}
 
   - skus: [MI300X]
     level: emulated
@@ -307,7 +307,7 @@ runs:
     aiter: 0.1.7.post2.dev18 with ROCm 6.4.43484
     rows:
       aiter:
-        paged_attention: {sources: 38177a55aa, passed: 131, worst_error: 0.36, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse, page_indptr, soft_cap], kernels: [aiter_lse, aiter_tables, decode, prefill]}
+        paged_attention: {sources: 38177a55aa, passed: 133, worst_error: 0.36, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse, page_indptr, soft_cap], kernels: [aiter_lse, aiter_tables, decode, prefill]}
 
   - skus: [MI300X]
     level: emulated
@@ -316,16 +316,16 @@ runs:
     torch: 2.13.0+cpu
     rows:
       hip:
-        delta_rule: {sources: 25f8b22c75, passed: 87, worst_error: 0.68, dtypes: [bfloat16, float16], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [gfx942_recurrent_prepare, gfx942_recurrent_scan, recurrent_plan, recurrent_step]}
-        indexer_scores: {sources: 7f6a2e2a30, passed: 38, worst_error: 0.16, dtypes: [bfloat16, float16, float8_e4m3fn], features: [fp8_kv], kernels: [gfx942_indexer]}
+        delta_rule: {sources: dacd857219, passed: 87, worst_error: 0.68, dtypes: [bfloat16, float16], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [gfx942_recurrent_prepare, gfx942_recurrent_scan, recurrent_plan, recurrent_step]}
+        indexer_scores: {sources: 53a8c1d8fd, passed: 39, worst_error: 0.16, dtypes: [bfloat16, float16, float8_e4m3fn], features: [fp8_kv], kernels: [gfx942_indexer]}
         linear: {sources: ffd0f5f8e8, passed: 84, worst_error: 0.26, dtypes: [bfloat16, float16], features: [activation, allow_fp8, batch_invariant, bias, clamp, cut_blocks, fp8_weights, int4_weights, interleaved, mxfp4_weights, nvfp4_weights, row_scales, zero_points], kernels: [gfx942_linear_tiles, linear_merge]}
         lora: {sources: 65fde7263d, passed: 89, worst_error: 0.43, dtypes: [bfloat16, float16], features: [batch_invariant], kernels: [gfx942_lora_expand, gfx942_lora_shrink, lora_expand_vectors, lora_group, lora_shrink_vectors]}
         lora_expand: {sources: 92a4d6fb57, passed: 56, worst_error: 0.35, dtypes: [bfloat16, float16], features: [batch_invariant], kernels: [gfx942_lora_expand, lora_expand_vectors, lora_group]}
         lora_shrink: {sources: 0ba07a3669, passed: 55, worst_error: 0.24, dtypes: [bfloat16, float16], features: [batch_invariant], kernels: [gfx942_lora_shrink, lora_group, lora_shrink_vectors]}
-        mamba2: {sources: 25f8b22c75, passed: 55, worst_error: 0.40, dtypes: [bfloat16, float16], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [gfx942_recurrent_prepare, gfx942_recurrent_scan, recurrent_plan, recurrent_step]}
+        mamba2: {sources: dacd857219, passed: 55, worst_error: 0.40, dtypes: [bfloat16, float16], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [gfx942_recurrent_prepare, gfx942_recurrent_scan, recurrent_plan, recurrent_step]}
         mla_attention: {sources: 5d1f70b421, passed: 113, worst_error: 0.33, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [256/0, 512/0, 256/64, 512/64], features: [batch_invariant, fp8_kv, fp8_q, latent_scales, lse, page_indptr, sinks], kernels: [gfx942_mla, mla_merge]}
-        moe: {sources: fe7bf4e791, passed: 129, worst_error: 0.53, dtypes: [bfloat16, float16], features: [batch_invariant, bias, clamp, cut_blocks, expert_map, fp8_weights, int4_weights, interleaved, mxfp4_weights, nvfp4_weights, relu2, row_scales, zero_points], kernels: [gfx942_moe_decoded, gfx942_moe_gemm, moe_combine, moe_count, moe_group, quantize]}
-        paged_attention: {sources: 1496ff3224, passed: 294, worst_error: 0.32, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [8, 13, 16, 32, 40, 64, 72, 80, 96, 128, 136, 224, 256, 320, 512, 64/40, 512/64, 192/128, 264/392, 512/448], features: [alibi_slopes, batch_invariant, bidirectional_ends, fp8_kv, fp8_q, lse, mask, page_indptr, sinks, soft_cap, window], kernels: [attention_merge, attention_plan, gfx942_attention, gfx942_attention_large]}
+        moe: {sources: 94bd8b8f58, passed: 129, worst_error: 0.53, dtypes: [bfloat16, float16], features: [batch_invariant, bias, clamp, cut_blocks, expert_map, fp8_weights, int4_weights, interleaved, mxfp4_weights, nvfp4_weights, relu2, row_scales, zero_points], kernels: [gfx942_moe_decoded, gfx942_moe_gemm, moe_combine, moe_count, moe_group, quantize]}
+        paged_attention: {sources: 1496ff3224, passed: 298, worst_error: 0.32, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [8, 13, 16, 32, 40, 64, 72, 80, 96, 128, 136, 224, 256, 320, 512, 64/40, 512/64, 192/128, 264/392, 512/448], features: [alibi_slopes, batch_invariant, bidirectional_ends, fp8_kv, fp8_q, lse, mask, page_indptr, sinks, soft_cap, window], kernels: [attention_merge, attention_plan, gfx942_attention, gfx942_attention_large]}
         plan_attention: {sources: 9944323db5, passed: 26, dtypes: [int32, int64], features: [batch_invariant, page_indptr, window], kernels: [attention_plan]}
         ragged_attention: {sources: 1496ff3224, passed: 47, worst_error: 0.46, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [64, 72, 128, 512, 192/128], features: [alibi_slopes, batch_invariant, bidirectional_ends, fp8_kv, fp8_q, lse, mask, sinks, soft_cap, window], kernels: [attention_merge, attention_plan, gfx942_attention, gfx942_attention_large]}
         sparse_mla_attention: {sources: 8588c493e5, passed: 43, worst_error: 0.46, dtypes: [bfloat16, float16], head_sizes: [512/0, 256/64, 512/64], features: [batch_invariant, fp8_kv, latent_scales, lse, sinks], kernels: [gfx942_mla, mla_list_slots, mla_merge]}
@@ -335,8 +335,8 @@ runs:
         append_indexer: {sources: 8c7c8beff5, passed: 25, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [fp8_kv], kernels: [append_rows]}
         append_kv: {sources: 713d9aa0eb, passed: 61, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [fp8_kv], kernels: [rope_append]}
         append_mla: {sources: 9ff78523e2, passed: 38, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [fp8_kv, latent_scales], kernels: [append_rows, rope_append]}
-        causal_conv: {sources: 93afaeadfe, passed: 51, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [causal_conv]}
-        delta_rule: {sources: 4b86f266c3, passed: 88, worst_error: 0.25, dtypes: [bfloat16, float16, float32], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [recurrent_step]}
+        causal_conv: {sources: eac47046fc, passed: 51, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [causal_conv]}
+        delta_rule: {sources: d4c9e7d4a1, passed: 88, worst_error: 0.25, dtypes: [bfloat16, float16, float32], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [recurrent_step]}
         gated_rmsnorm: {sources: 998d01c059, passed: 40, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [gated_norm]}
         gelu_and_mul: {sources: 265ca05024, passed: 43, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [clamp, interleaved], kernels: [gated_activation]}
         gelu_tanh_and_mul: {sources: 265ca05024, passed: 42, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [clamp, interleaved], kernels: [gated_activation]}
@@ -346,7 +346,7 @@ runs:
         lora: {sources: a060e90387, passed: 86, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [batch_invariant], kernels: [lora_expand_vectors, lora_shrink_vectors]}
         lora_expand: {sources: dc797ac4b8, passed: 57, worst_error: 0.28, dtypes: [bfloat16, float16, float32], features: [batch_invariant], kernels: [lora_expand_vectors]}
         lora_shrink: {sources: 74cf77e213, passed: 56, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [batch_invariant], kernels: [lora_shrink_vectors]}
-        mamba2: {sources: 4b86f266c3, passed: 56, worst_error: 0.24, dtypes: [bfloat16, float16, float32], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [recurrent_step]}
+        mamba2: {sources: d4c9e7d4a1, passed: 56, worst_error: 0.24, dtypes: [bfloat16, float16, float32], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [recurrent_step]}
         mask_top_k: {sources: 876d76639f, passed: 47, dtypes: [bfloat16, float16, float32], features: [top_k], kernels: [apply_threshold, bracket, gather_candidates, histogram, row_stats, select_threshold]}
         merge_states: {sources: 1ab03eca8e, passed: 38, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [merge_states]}
         quantize_fp8: {sources: 3e16382530, passed: 70, dtypes: [bfloat16, float16, float32], kernels: [quantize, reset_scale]}
@@ -355,7 +355,7 @@ runs:
         rmsnorm_fp8: {sources: 906aee495d, passed: 52, dtypes: [bfloat16, float16, float32], features: [no_weight], kernels: [norm]}
         rope: {sources: 713d9aa0eb, passed: 56, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [mrope], kernels: [rope_append]}
         rope_append_kv: {sources: 713d9aa0eb, passed: 86, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [fp8_kv, mrope, qk_norm, v_norm], kernels: [rope_append]}
-        route_experts: {sources: 73d79f1ce0, passed: 63, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [bias, groups, sqrtsoftplus], kernels: [moe_route]}
+        route_experts: {sources: ca6c584429, passed: 65, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [bias, groups, is_padding, sqrtsoftplus], kernels: [moe_route]}
         sample: {sources: 1784f9bcb0, passed: 96, worst_error: 0.19, dtypes: [bfloat16, float16, float32], features: [joint, logprob_out, min_p, top_k, top_p, valid_out], kernels: [bracket, gather_candidates, histogram, row_stats, sample, select_threshold]}
         sample_from_probs: {sources: 1784f9bcb0, passed: 56, dtypes: [bfloat16, float16, float32], features: [joint, min_p, top_k, top_p, valid_out], kernels: [bracket, gather_candidates, histogram, row_stats, sample, select_threshold]}
         scale: {sources: 85abddb96f, passed: 38, worst_error: 0.23, dtypes: [bfloat16, float16, float32], kernels: [scale]}
@@ -376,7 +376,7 @@ runs:
     aiter: 0.1.7.post2.dev18 with ROCm 6.4.43484
     rows:
       aiter:
-        paged_attention: {sources: 48fb69503b, passed: 144, worst_error: 0.36, dtypes: [bfloat16, float16], head_sizes: [128, 192/128], features: [lse, page_indptr, soft_cap], kernels: [aiter_fmha_finish, aiter_fmha_pack, aiter_lse, aiter_tables, decode, fmha, prefill]}
+        paged_attention: {sources: 48fb69503b, passed: 146, worst_error: 0.36, dtypes: [bfloat16, float16], head_sizes: [128, 192/128], features: [lse, page_indptr, soft_cap], kernels: [aiter_fmha_finish, aiter_fmha_pack, aiter_lse, aiter_tables, decode, fmha, prefill]}
         ragged_attention: {sources: f8b9c478b4, passed: 29, worst_error: 0.27, dtypes: [bfloat16], head_sizes: [128, 192/128], features: [lse], kernels: [aiter_fmha_finish, aiter_fmha_pack, fmha]}
 
   - skus: [MI350X, MI355X]
@@ -386,16 +386,16 @@ runs:
     torch: 2.13.0+cpu
     rows:
       hip:
-        delta_rule: {sources: 25f8b22c75, passed: 87, worst_error: 0.68, dtypes: [bfloat16, float16], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [gfx942_recurrent_prepare, gfx942_recurrent_scan, recurrent_plan, recurrent_step]}
-        indexer_scores: {sources: 7f6a2e2a30, passed: 38, worst_error: 0.16, dtypes: [bfloat16, float16, float8_e4m3fn], features: [fp8_kv], kernels: [gfx942_indexer]}
+        delta_rule: {sources: dacd857219, passed: 87, worst_error: 0.68, dtypes: [bfloat16, float16], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [gfx942_recurrent_prepare, gfx942_recurrent_scan, recurrent_plan, recurrent_step]}
+        indexer_scores: {sources: 53a8c1d8fd, passed: 39, worst_error: 0.16, dtypes: [bfloat16, float16, float8_e4m3fn], features: [fp8_kv], kernels: [gfx942_indexer]}
         linear: {sources: ffd0f5f8e8, passed: 84, worst_error: 0.26, dtypes: [bfloat16, float16], features: [activation, allow_fp8, batch_invariant, bias, clamp, cut_blocks, fp8_weights, int4_weights, interleaved, mxfp4_weights, nvfp4_weights, row_scales, zero_points], kernels: [gfx942_linear_tiles, linear_merge]}
         lora: {sources: 65fde7263d, passed: 92, worst_error: 0.43, dtypes: [bfloat16, float16], features: [batch_invariant], kernels: [gfx942_lora_expand, gfx942_lora_shrink, lora_expand_vectors, lora_group, lora_shrink_vectors]}
         lora_expand: {sources: 92a4d6fb57, passed: 56, worst_error: 0.35, dtypes: [bfloat16, float16], features: [batch_invariant], kernels: [gfx942_lora_expand, lora_expand_vectors, lora_group]}
         lora_shrink: {sources: 0ba07a3669, passed: 55, worst_error: 0.24, dtypes: [bfloat16, float16], features: [batch_invariant], kernels: [gfx942_lora_shrink, lora_group, lora_shrink_vectors]}
-        mamba2: {sources: 25f8b22c75, passed: 55, worst_error: 0.40, dtypes: [bfloat16, float16], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [gfx942_recurrent_prepare, gfx942_recurrent_scan, recurrent_plan, recurrent_step]}
+        mamba2: {sources: dacd857219, passed: 55, worst_error: 0.40, dtypes: [bfloat16, float16], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [gfx942_recurrent_prepare, gfx942_recurrent_scan, recurrent_plan, recurrent_step]}
         mla_attention: {sources: dbfacdce6e, passed: 113, worst_error: 0.33, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [256/0, 512/0, 256/64, 512/64], features: [batch_invariant, fp8_kv, fp8_q, latent_scales, lse, page_indptr, sinks], kernels: [gfx942_mla, gfx950_mla, mla_merge]}
-        moe: {sources: b07ac4786b, passed: 129, worst_error: 0.53, dtypes: [bfloat16, float16], features: [batch_invariant, bias, clamp, cut_blocks, expert_map, fp8_weights, int4_weights, interleaved, mxfp4_weights, nvfp4_weights, relu2, row_scales, zero_points], kernels: [gfx942_moe_decoded, gfx942_moe_gemm, gfx950_moe_gemm, moe_combine, moe_count, moe_group, quantize]}
-        paged_attention: {sources: 9a0813f763, passed: 294, worst_error: 0.36, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [8, 13, 16, 32, 40, 64, 72, 80, 96, 128, 136, 224, 256, 320, 512, 64/40, 512/64, 192/128, 264/392, 512/448], features: [alibi_slopes, batch_invariant, bidirectional_ends, fp8_kv, fp8_q, lse, mask, page_indptr, sinks, soft_cap, window], kernels: [attention_merge, attention_plan, gfx942_attention, gfx942_attention_large, gfx950_attention]}
+        moe: {sources: 36c752f82f, passed: 129, worst_error: 0.53, dtypes: [bfloat16, float16], features: [batch_invariant, bias, clamp, cut_blocks, expert_map, fp8_weights, int4_weights, interleaved, mxfp4_weights, nvfp4_weights, relu2, row_scales, zero_points], kernels: [gfx942_moe_decoded, gfx942_moe_gemm, gfx950_moe_gemm, moe_combine, moe_count, moe_group, quantize]}
+        paged_attention: {sources: 9a0813f763, passed: 298, worst_error: 0.36, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [8, 13, 16, 32, 40, 64, 72, 80, 96, 128, 136, 224, 256, 320, 512, 64/40, 512/64, 192/128, 264/392, 512/448], features: [alibi_slopes, batch_invariant, bidirectional_ends, fp8_kv, fp8_q, lse, mask, page_indptr, sinks, soft_cap, window], kernels: [attention_merge, attention_plan, gfx942_attention, gfx942_attention_large, gfx950_attention]}
         plan_attention: {sources: 9944323db5, passed: 26, dtypes: [int32, int64], features: [batch_invariant, page_indptr, window], kernels: [attention_plan]}
         ragged_attention: {sources: 9a0813f763, passed: 47, worst_error: 0.49, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [64, 72, 128, 512, 192/128], features: [alibi_slopes, batch_invariant, bidirectional_ends, fp8_kv, fp8_q, lse, mask, sinks, soft_cap, window], kernels: [attention_merge, attention_plan, gfx942_attention, gfx942_attention_large, gfx950_attention]}
         sparse_mla_attention: {sources: 7813c9f908, passed: 43, worst_error: 0.46, dtypes: [bfloat16, float16], head_sizes: [512/0, 256/64, 512/64], features: [batch_invariant, fp8_kv, latent_scales, lse, sinks], kernels: [gfx942_mla, gfx950_mla, mla_list_slots, mla_merge]}
@@ -405,8 +405,8 @@ runs:
         append_indexer: {sources: 8c7c8beff5, passed: 25, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [fp8_kv], kernels: [append_rows]}
         append_kv: {sources: 713d9aa0eb, passed: 61, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [fp8_kv], kernels: [rope_append]}
         append_mla: {sources: 9ff78523e2, passed: 38, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [fp8_kv, latent_scales], kernels: [append_rows, rope_append]}
-        causal_conv: {sources: 93afaeadfe, passed: 51, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [causal_conv]}
-        delta_rule: {sources: 4b86f266c3, passed: 88, worst_error: 0.25, dtypes: [bfloat16, float16, float32], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [recurrent_step]}
+        causal_conv: {sources: eac47046fc, passed: 51, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [causal_conv]}
+        delta_rule: {sources: d4c9e7d4a1, passed: 88, worst_error: 0.25, dtypes: [bfloat16, float16, float32], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [recurrent_step]}
         gated_rmsnorm: {sources: 998d01c059, passed: 40, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [gated_norm]}
         gelu_and_mul: {sources: 265ca05024, passed: 43, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [clamp, interleaved], kernels: [gated_activation]}
         gelu_tanh_and_mul: {sources: 265ca05024, passed: 42, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [clamp, interleaved], kernels: [gated_activation]}
@@ -416,7 +416,7 @@ runs:
         lora: {sources: a060e90387, passed: 86, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [batch_invariant], kernels: [lora_expand_vectors, lora_shrink_vectors]}
         lora_expand: {sources: dc797ac4b8, passed: 57, worst_error: 0.28, dtypes: [bfloat16, float16, float32], features: [batch_invariant], kernels: [lora_expand_vectors]}
         lora_shrink: {sources: 74cf77e213, passed: 56, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [batch_invariant], kernels: [lora_shrink_vectors]}
-        mamba2: {sources: 4b86f266c3, passed: 56, worst_error: 0.24, dtypes: [bfloat16, float16, float32], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [recurrent_step]}
+        mamba2: {sources: d4c9e7d4a1, passed: 56, worst_error: 0.24, dtypes: [bfloat16, float16, float32], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [recurrent_step]}
         mask_top_k: {sources: 876d76639f, passed: 47, dtypes: [bfloat16, float16, float32], features: [top_k], kernels: [apply_threshold, bracket, gather_candidates, histogram, row_stats, select_threshold]}
         merge_states: {sources: 1ab03eca8e, passed: 38, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [merge_states]}
         quantize_fp8: {sources: 3e16382530, passed: 70, dtypes: [bfloat16, float16, float32], kernels: [quantize, reset_scale]}
@@ -425,7 +425,7 @@ runs:
         rmsnorm_fp8: {sources: 906aee495d, passed: 52, dtypes: [bfloat16, float16, float32], features: [no_weight], kernels: [norm]}
         rope: {sources: 713d9aa0eb, passed: 56, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [mrope], kernels: [rope_append]}
         rope_append_kv: {sources: 713d9aa0eb, passed: 86, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [fp8_kv, mrope, qk_norm, v_norm], kernels: [rope_append]}
-        route_experts: {sources: 73d79f1ce0, passed: 63, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [bias, groups, sqrtsoftplus], kernels: [moe_route]}
+        route_experts: {sources: ca6c584429, passed: 65, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [bias, groups, is_padding, sqrtsoftplus], kernels: [moe_route]}
         sample: {sources: 1784f9bcb0, passed: 96, worst_error: 0.19, dtypes: [bfloat16, float16, float32], features: [joint, logprob_out, min_p, top_k, top_p, valid_out], kernels: [bracket, gather_candidates, histogram, row_stats, sample, select_threshold]}
         sample_from_probs: {sources: 1784f9bcb0, passed: 56, dtypes: [bfloat16, float16, float32], features: [joint, min_p, top_k, top_p, valid_out], kernels: [bracket, gather_candidates, histogram, row_stats, sample, select_threshold]}
         scale: {sources: 85abddb96f, passed: 38, worst_error: 0.23, dtypes: [bfloat16, float16, float32], kernels: [scale]}
