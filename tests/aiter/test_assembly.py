@@ -44,10 +44,7 @@ def test_views_of_a_fused_qkv_are_read_where_they_lie(tree):
     q, k, v = torch.randn(70, 6, 128).bfloat16().split([2, 2, 2], dim=1)
     bounds = torch.tensor([0, 30, 70])
     arguments = {"q": q, "k": k, "v": v, "q_indptr": bounds, "kv_indptr": bounds}
-    assert (
-        warpwave.workspace_size(warpwave.ragged_attention, **arguments, arch="gfx950", backend="aiter")
-        < q[0].nbytes * 2
-    )
+    assert warpwave.workspace_size(warpwave.ragged_attention, **arguments, arch="gfx950", backend="aiter") < 100
     with interpreter.interpreted():
         assert_right("ragged_attention", arguments, (warpwave.ragged_attention(**arguments, backend="aiter"),))
 
