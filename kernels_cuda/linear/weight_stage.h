@@ -98,12 +98,14 @@ struct WeightStage {
   /// By one thread. The map's dimensions are a row, the rows and the matrices.
   WARPWAVE_DEVICE void load_weights(const TensorMap& map, const Matmul& p, const Part& part, int step,
                                     MBarrier landed) const {
+    // Where steps end in mid-line, as gpt-oss's do, the next one needs that line again.
+    const uint64 policy = cache_policy(part.is_read_once && uint32(p.weight.stride[1] * sizeof(Stored)) % 128 == 0);
     landed.expect_bytes(Rows::kBytes);
 #pragma unroll
     for (int i = 0; i < Rows::kPanels * kRuns; ++i) {
       tma_load(address + i * kRunRows * 128, map, landed,
                (step * Rows::kPanels + i / kRuns) * int(128 / sizeof(Stored)), part.first_row(p, i % kRuns),
-               part.matrix, 0, cache_policy(part.is_read_once));
+               part.matrix, 0, policy);
     }
   }
 
