@@ -8,7 +8,7 @@
 #include "kernels_cuda/primitives/mma.h"
 #include "portable/lora/hidden.h"
 
-constexpr int kStepColumns = 64, kPrefetchedColumns = 512, kRowsAtOnce = kThreads / 8;
+constexpr int kStepColumns = 64, kPrefetchedColumns = 256, kRowsAtOnce = kThreads / 8;
 using HiddenTile = SharedTile<kTokens, kRank * sizeof(T)>;
 using Stage = SharedTile<kStepColumns, kRank * sizeof(T)>;
 static_assert(kThreads == 2 * kTokens && kRank % 64 == 0);
@@ -78,12 +78,17 @@ WARPWAVE_DEVICE void expand_slice(const Params& p, Shared& shared, const TokenTi
   float sums[kStepColumns / 8][4];
   const auto multiply = [&](Stage stage) {
     const uint64 weights = matrix_descriptor(stage, 0);
+    wgmma_fence();
     wgmma<T, kStepColumns, false, false>(sums, held[0], weights);
 #pragma unroll
     for (int k = 1; k < kRank / 16; ++k)
       wgmma<T, kStepColumns, false, true>(sums, held[k], weights + (k / 4 * Stage::kPanelBytes + k % 4 * 32) / 16);
   };
   ring.run(multiply, [&](int step) {
+    // An addition that misses the L2 cache is slow. Two threads fetch a token's lines for two later steps.
+    const int token = shared.tokens[threadIdx.x / 2];
+    const int ahead = first + (step + threadIdx.x % 2) * kStepColumns + kPrefetchedColumns;
+    if (kDense && step % 2 == 0 && token >= 0 && ahead < columns.end) prefetch_line(p.y.at(token) + ahead);
     fence_registers(sums);
 #pragma unroll
     for (int n = 0; n < 4; ++n) {

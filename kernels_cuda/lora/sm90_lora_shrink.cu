@@ -1,9 +1,11 @@
 // The shrink of high ranks and long segments, on Hopper. A block multiplies 128 tokens by 128 rows of A, over one
-// split-K part. All threads copy both through a ring, with a block barrier a step, and a warpgroup takes 64 tokens.
+// split-K part. Both pass through a ring, with a block barrier a step, and a warpgroup takes 64 tokens. What TMA can't
+// read, such as tokens out of order, all threads copy by cp.async, which is slower.
 // The two parts of a split are a cluster. They trade halves of their sums, which leaves the expand a quarter to read.
 //
 // Constants: those of portable/lora/problem.h, kThreads, kTokens, kRows, kStages, kCluster; kDense, for x and A;
-// kDenseHidden.
+// kDenseHidden; kTmaX and kTmaA, for those that have a map.
+#define WARPWAVE_TAKES_TENSOR_MAPS
 #include "kernels_cuda/lora/wgmma_ring.h"
 #include "portable/lora/mapping.h"
 
@@ -14,11 +16,15 @@ static_assert(kThreads == 2 * kTokens && kSplits == 1 && kCluster <= 2);
 /// Of the tiles of eight rows, each block of a cluster finishes so many.
 constexpr int kOwnTiles = kRows / 8 / kCluster;
 
-/// Behind the ring: the other block's sums of this one's tiles, thread by thread, and a barrier that counts them.
-constexpr int kTradedBytes = kOwnTiles * kThreads * 16;
-WARPWAVE_DEVICE uint32 traded(int tile) {
-  return shared_address(dynamic_shared) + kStages * Stage::kBytes + tile * kThreads * 16;
+/// Behind the ring lies a barrier for the TMA of each stage.
+constexpr int kTmaBytes = (kTmaX * kTokens + kTmaA * kRows) * 128, kBarrierBytes = 128;
+WARPWAVE_DEVICE MBarrier landed_by_tma(uint32 step) {
+  return {shared_address(dynamic_shared) + kStages * Stage::kBytes + step % kStages * 8};
 }
+
+/// Behind those: the other block's sums of this one's tiles, thread by thread, and a barrier that counts them.
+constexpr int kTradedBytes = kOwnTiles * kThreads * 16;
+WARPWAVE_DEVICE uint32 traded(int tile) { return landed_by_tma(0).address + kBarrierBytes + tile * kThreads * 16; }
 
 WARPWAVE_DEVICE void begin_trading() {
   if (threadIdx.x == 0) {
@@ -60,13 +66,20 @@ WARPWAVE_DEVICE void trade(float (&sums)[kRows / 8][4], uint32 own) {
 
 WARPWAVE_KERNEL(sm90_lora_shrink, kThreads) {
   const int part = block_index() % p.parts, split = part % kCluster, first_row = part / kCluster * kRows;
+  if (kTmaBytes && threadIdx.x == 0) {
+    if (kTmaX) prefetch_tensor_map(p.x_map);
+    if (kTmaA) prefetch_tensor_map(p.a_map);
+    for (int step = 0; step < kStages; ++step) landed_by_tma(step).init(1);
+    fence_async_proxy();
+  }
+  __syncthreads();
   wait_for_prior_kernel();
   const TokenTile tile = find_tile<kTokens>(p, block_index() / p.parts);
   const int live_rows = p.slices * tile.rank - first_row;
   if (tile.rank == 0 || (kFused && live_rows <= 0)) return;
   if constexpr (kCluster > 1) begin_trading();
 
-  // A row past the last repeats that, and reaches only sums that are dropped.
+  // A row past the last reaches only sums that are dropped.
   const T* sources[kPasses];
 #pragma unroll
   for (int pass = 0; pass < kPasses; ++pass) {
@@ -78,25 +91,36 @@ WARPWAVE_KERNEL(sm90_lora_shrink, kThreads) {
   const float scale = p.scale[tile.adapter];
   const int begin = split * p.part_size, end = live_rows > 0 ? ww::min(begin + p.part_size, p.in_width) : 0;
   const auto start = [&](Stage stage, int step) {
+    if (kTmaBytes && warp_index() == 0 && elect_one()) {
+      const MBarrier landed = landed_by_tma(step);
+      const int column = begin + step * kDepth;
+      landed.expect_bytes(kTmaBytes), landed.arrive();
+      if (kTmaX) tma_load(stage.address, p.x_map, landed, column, tile.first, 0, 0);
+      if (kTmaA) tma_load(stage.address + kTokens * 128, p.a_map, landed, column, first_row, tile.adapter, 0);
+    }
 #pragma unroll
     for (int pass = 0; pass < kPasses; ++pass) {
+      if (pass < kTokens / kRowsAtOnce ? kTmaX : kTmaA) continue;
       copy_chunk<kDense>(stage.chunk(threadIdx.x / 8, threadIdx.x % 8, 0) + pass * kRowsAtOnce * 128, sources[pass],
                          pass < kTokens / kRowsAtOnce ? p.x.column_stride() : p.a.column_stride(),
                          begin + step * kDepth + threadIdx.x % 8 * kChunk, end);
     }
   };
   float sums[kRows / 8][4] = {};
-  const auto multiply = [&](Stage stage) {
-    fence_registers(sums);
+  const auto multiply = [&](Stage stage, int step) {
+    if (kTmaBytes) landed_by_tma(step).wait(uint32(step) / kStages % 2);
+    wgmma_fence();
 #pragma unroll
     for (int k = 0; k < kDepth / 16; ++k) {
       wgmma<T, kRows, false, true>(sums, matrix_descriptor(stage, warp_index() / 4 * 64 * 128 + 32 * k),
                                    matrix_descriptor(stage, kTokens * 128 + 32 * k));
     }
   };
-  WgmmaRing<Stage, kStages, decltype(start)> ring(shared_address(dynamic_shared),
-                                                  ceil_div(ww::max(end - begin, 0), kDepth), start);
-  ring.run(multiply, [&](int) { fence_registers(sums); });
+  const int steps = ceil_div(ww::max(end - begin, 0), kDepth);
+  const WgmmaRing<Stage, kStages, decltype(start)> ring(shared_address(dynamic_shared), steps, start);
+  fence_registers(sums);
+  ring.accumulate(multiply);
+  fence_registers(sums);
   if constexpr (kCluster > 1) trade(sums, split);
 
 #pragma unroll

@@ -1,4 +1,6 @@
 // A ring of stages that all of a block's threads fill, and all its warpgroups multiply.
+//
+// Constants: kThreads.
 #pragma once
 
 #include "kernels_cuda/primitives/hopper.h"
@@ -15,24 +17,53 @@ class WgmmaRing {
     for (int step = 0; step < kCount - 1; ++step) fill(step);
   }
 
-  /// For each step, `multiply(stage)` starts the products, and `finish(step)` follows them.
-  template <typename Multiply, typename Finish>
-  WARPWAVE_DEVICE void run(Multiply multiply, Finish finish) const {
+  /// For one sum over all the steps. `multiply(stage, step)` starts the products, which run on into the next step.
+  template <typename Multiply>
+  WARPWAVE_DEVICE void accumulate(Multiply multiply) const {
+    land<kCount - 2>(), meet();
 #pragma unroll 1
     for (int step = 0; step < steps_; ++step) {
-      cp_async_wait<kCount - 2>();
-      fence_async_proxy();
-      __syncthreads();
-      wgmma_fence();
+      multiply(stage(step), step);
+      wgmma_commit();
+      wgmma_wait<1>();
+      land<kCount - 3>(), meet();
+      fill(step + kCount - 1);
+    }
+    wgmma_wait<0>();
+  }
+
+  /// For a result at each step, which `finish(step)` takes. The second of two warpgroups puts that off until the first
+  /// multiplies again, so that the tensor cores have work meanwhile.
+  template <typename Multiply, typename Finish>
+  WARPWAVE_DEVICE void run(Multiply multiply, Finish finish) const {
+    const bool is_late = warp_index() >= 4;
+    land<kCount - 2>(), meet();
+    if (is_late) fill(kCount - 1);
+#pragma unroll 1
+    for (int step = 0; step < steps_; ++step) {
       multiply(stage(step));
       wgmma_commit();
-      fill(step + kCount - 1);
+      // Straight after `finish`, the fence would wait for its writes.
+      is_late ? land<kCount - 2>() : land<kCount - 3>();
       wgmma_wait<0>();
+      if (is_late) meet();
+      fill(step + kCount - 1 + is_late);
       finish(step);
+      if (!is_late) meet();
     }
   }
 
  private:
+  /// Waits for all but a thread's last `kPending` fills.
+  template <int kPending>
+  WARPWAVE_DEVICE static void land() {
+    cp_async_wait<kPending>();
+    fence_async_proxy();
+  }
+
+  /// Unlike __syncthreads, it may stand in two places.
+  WARPWAVE_DEVICE static void meet() { named_barrier_wait(1, kThreads); }
+
   WARPWAVE_DEVICE Stage stage(uint32 step) const { return {address_ + step % kCount * Stage::kBytes}; }
 
   WARPWAVE_DEVICE void fill(int step) const {

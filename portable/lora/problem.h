@@ -1,4 +1,4 @@
-// What every LoRA kernel is given. warpwave/backends/lora.py packs it.
+// What every LoRA kernel is given. warpwave/ops/lora/recipes.py packs it.
 //
 // Constants: T; Hidden, the type of the low-rank rows; kSplits, how many partial sums each of those is kept as;
 // kFused, whether one call runs both halves.
@@ -8,6 +8,9 @@
 #include "portable/primitives/views.h"
 
 struct Params {
+#if defined(WARPWAVE_TAKES_TENSOR_MAPS)
+  TensorMap x_map, a_map;
+#endif
   View<const T, 2> x;
   View<const T, 3> a, b;
   View<T, 2> y;

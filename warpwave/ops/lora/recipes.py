@@ -74,6 +74,7 @@ def _launch(
     if kernel.tile_tokens > 1:
         constants["kDenseHidden"] = hidden.has_aligned_rows(4) if hidden else width % 4 == 0
     fields = {
+        **kernel.tensor_maps,
         **{name: params.view(call.get(name), ndim) for name, ndim in (("x", 2), ("a", 3), ("b", 3), ("y", 2))},
         "hidden": params.view(hidden, 3, (0, *hidden.strides))
         if hidden

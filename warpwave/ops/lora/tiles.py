@@ -1,10 +1,11 @@
 """The shapes of the LoRA kernels: vectors, or tiles for a vendor's matrix unit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from warpwave.core.call import Call
 from warpwave.core.devices import Device
 from warpwave.core.sizes import ceil_div, next_power_of_two, round_up
+from warpwave.jit import params
 
 # As in portable/lora/: the elements that a thread moves at once, and the columns that a matrix unit sums at once.
 CHUNK = 8
@@ -106,6 +107,7 @@ class Half:
     shared_bytes: int = 0
     rounds: bool = False
     """Whether a shrink leaves the low-rank rows in 16 bits, as a tiled expand would make them."""
+    tensor_maps: dict[str, params.Field] = field(default_factory=dict)
 
 
 def vector_shrink(sizes: Sizes) -> Half:
