@@ -101,7 +101,7 @@ template <typename Scorer, typename Accumulator>
 WARPWAVE_DEVICE void run_block(const Params& p, Control& control, CacheRing ring) {
   if (threadIdx.x == 32) {
     if (kTma) prefetch_tensor_map(p.latent_map), prefetch_tensor_map(p.rope_map);
-    ring.init(kTma ? kOutputWarps : 32 * kOutputWarps, kGroupThreads);
+    ring.init(kCopiesInBulk ? kOutputWarps : 32 * kOutputWarps, kGroupThreads);
     fence_async_proxy();
   }
   const int warp = warp_index();

@@ -5,6 +5,7 @@
 // copy by cp.async; Held, the type of a stage: Stored, or float16 to have FP8 widened there.
 #pragma once
 
+#include "kernels_cuda/mla/packed_rows.h"
 #include "kernels_cuda/primitives/fp8_operands.h"
 #include "kernels_cuda/primitives/mma.h"
 #include "kernels_cuda/primitives/ring.h"
@@ -14,14 +15,25 @@ static_assert(kLatent == 512 && kRope == 64);
 constexpr int kGroupThreads = 128, kScoreWarps = 4, kOutputWarps = 8;
 constexpr int kPanelColumns = 128 / sizeof(Held), kLatentPanels = kLatent / kPanelColumns;
 constexpr bool kTma = kStripKeys > 0, kWidens = Format<Held>::kBits > Format<Stored>::kBits;
+/// Otherwise each thread copies by cp.async, and arrives for itself.
+constexpr bool kCopiesInBulk = kTma || kHasScales;
 static_assert(!kHasScales || !(kTma || kWidens));
 
-/// The panels of the latents, then one of rotary keys, and then any scales.
+/// The panels of the latents, and then one of rotary keys. With scales it has packed rows instead. Either way, the last
+/// panel takes the tile's weights.
 struct CacheTile : SharedTile<kKeys, sizeof(Held) * (kLatent + kRope)> {
-  static constexpr int kScaleBytes = kHasScales ? 4 * kLatent / kScaleColumns : 0;
-  static constexpr int kBytes = kPanels * kPanelBytes + kKeys * kScaleBytes;
+  static constexpr int kWeightsOffset = kHasScales ? kKeys * PackedRow::kBytes : kLatentPanels * kPanelBytes;
+  static constexpr int kBytes = kWeightsOffset + (kHasScales ? kTileRows * 2 * kKeys : kPanelBytes);
+  /// From a key's latents to those of the 16th after it.
+  static constexpr int kStepBytes = 16 * (kHasScales ? PackedRow::kBytes : 128);
 
-  WARPWAVE_DEVICE uint32 scales(int key) const { return address + kPanels * kPanelBytes + key * kScaleBytes; }
+  WARPWAVE_DEVICE PackedRow row(int key) const { return {address + key * PackedRow::kBytes}; }
+
+  /// As `chunk`, in either layout.
+  WARPWAVE_DEVICE uint32 latents(int key, int lane_chunk, int fixed_chunk) const {
+    return kHasScales ? row(key).address + 16 * (lane_chunk + fixed_chunk)
+                      : chunk(key, lane_chunk % 8, fixed_chunk) + lane_chunk / 8 * kPanelBytes;
+  }
 };
 /// Its second barrier says that a tile's weights are ready.
 using CacheRing = Ring<CacheTile, kStages>;
@@ -57,9 +69,10 @@ class Copier {
     if (has_tile) {
       if constexpr (kTma) {
         start_boxes(p, ring);
+      } else if constexpr (kHasScales) {
+        start_packed_rows<kWarpKeys>(p, ring.tile().row(warp_ * kWarpKeys), page_, in_page_, ring.full());
       } else {
         for_each_run([&](bool is_rope, int row, int column) { start_run(p, ring.tile(), is_rope, row, column); });
-        if constexpr (kHasScales) start_scales(p, ring.tile());
         if constexpr (!kWidens) ring.full().arrive_after_copies();
       }
       step(p);
@@ -85,7 +98,7 @@ class Copier {
   /// A lane's copies, as runs of chunks kCopyStep apart: `visit(is_rope, row, column)`.
   template <typename Visit>
   WARPWAVE_DEVICE void for_each_run(Visit visit) const {
-    constexpr int kRopeLanes = kRope * sizeof(StoredRope) / 16;
+    constexpr int kRopeLanes = kRope * sizeof(Stored) / 16;
     static_assert(kWarpKeys * kRopeLanes % 32 == 0);
 #pragma unroll
     for (int first = 0; first < kWarpKeys; first += 4) {
@@ -149,16 +162,6 @@ class Copier {
     for (int i = 0; i < (is_rope ? 1 : kCopies); ++i) {
       cp_async_chunk<(kHeads <= kTileRows)>(to + i * kCopyStep, from + i * 8 * kChunk, page >= 0);
     }
-  }
-
-  /// A lane takes one, so they may have any strides.
-  WARPWAVE_DEVICE void start_scales(const Params& p, CacheTile tile) const {
-    const int lane = unhoisted_lane(), key = lane / 4, group = lane % 4;
-    const int page = __shfl_sync(~0u, page_, key), in_page = __shfl_sync(~0u, in_page_, key);
-    const float* from = key_row(p.latent_scales, ww::max(page, 0), in_page) + group * p.latent_scales.column_stride();
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(tile.scales(warp_ * kWarpKeys + key) + 4 * group),
-                 "l"(from), "r"(page >= 0 ? 4 : 0)
-                 : "memory");
   }
 
   /// FP8 lands where the first half of its widened form will lie, so each thread widens its own copies in place.

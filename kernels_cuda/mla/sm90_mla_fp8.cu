@@ -2,16 +2,18 @@
 //
 // A 16-bit cache already keeps shared memory almost as busy as the tensor cores, so there is no time to widen FP8
 // there. Both products are transposed instead. The cache is then their first operand, which is widened in registers,
-// and they are only as wide as the rows are many. A tile's weights, in float16, are written over its rotary keys. Each
+// and they are only as wide as the rows are many. A tile's weights, in float16, are written to its last panel. Each
 // output warp has 64 columns.
 //
-// Constants: those of transposed_scores.h; kHoldsWeights, to hand them over only near the end of the next tile's scores
-// where that has landed, for the reason that sm90_mla_wide.cu gives.
+// Constants: those of transposed_scores.h.
 #define WARPWAVE_TAKES_TENSOR_MAPS
 #include "kernels_cuda/mla/transposed_scores.h"
 
 static_assert(kFp8 && !kWidens && kKeys == 64 && (!kHasScales || kSameType<Stored, float8_e4m3fn>));
 using WeightTile = SharedTile<kTileRows, 2 * kKeys>;
+/// Hands the weights over only near the end of the next tile's scores, where that has landed, for the reason that
+/// sm90_mla_wide.cu gives. Scales slow the scores so much that the tensor cores have time for both.
+constexpr bool kHoldsWeights = !kHasScales;
 
 /// What goes to the output warps with a tile's weights.
 struct Handover {
@@ -32,13 +34,11 @@ static_assert(sizeof(Shared) <= 227 * 1024);
 
 WARPWAVE_DEVICE Shared& shared() { return *reinterpret_cast<Shared*>(dynamic_shared); }
 WARPWAVE_DEVICE CacheRing new_ring() { return {shared().stages, shared().control.barriers}; }
-WARPWAVE_DEVICE WeightTile weights_of(CacheTile tile) {
-  return {tile.address + kLatentPanels * CacheTile::kPanelBytes};
-}
+WARPWAVE_DEVICE WeightTile weights_of(CacheTile tile) { return {tile.address + CacheTile::kWeightsOffset}; }
 
 class Scorer {
  public:
-  static constexpr int kRegisters = 136;
+  static constexpr int kRegisters = kHasScales ? 152 : 136;
 
   WARPWAVE_DEVICE explicit Scorer(int warp) : warp_(warp) {}
 
@@ -57,7 +57,7 @@ class Scorer {
     for (int key = __shfl_sync(~0u, item.first_key, 0);; key += kKeys) {
       Handover& handover = shared().handovers[ring_.slot];
       ring_.wait_until_full();
-      if (!kTma) fence_async_proxy();
+      if (!kCopiesInBulk) fence_async_proxy();
       Scores weights;
       KeyScales scales;
       scores.find_logs(weights, ring_.tile(), scales, handover.scales, [&] { weighed_.arrive_if(arrival_pending_); });
@@ -112,7 +112,7 @@ class Scorer {
 
 class Accumulator {
  public:
-  static constexpr int kRegisters = 184;
+  static constexpr int kRegisters = kHasScales ? 176 : 184;
 
   WARPWAVE_DEVICE explicit Accumulator(int warp) : warp_(warp) {}
 
@@ -175,13 +175,13 @@ class Accumulator {
   /// A batch is 16 keys of two chunks. It is widened while the one before runs, and the one after is fetched.
   WARPWAVE_DEVICE void multiply(Output& output, const KeyScales::Memory& scales) const {
     constexpr int kStepBatches = kChunks / 2, kBatches = kKeys / 16 * kStepBatches;
-    const CacheTile panel = {ring_.tile().address + warp_ * kChunks / 8 * CacheTile::kPanelBytes};
     const int lane = unhoisted_lane();
     uint32 stored[4];
     Vector<uint32, 2> left;
     const auto fetch = [&](int batch) {
       const int step = batch / kStepBatches, chunk = batch % kStepBatches * 2;
-      ldmatrix<true>(stored, panel.chunk(lane % 16, warp_ * kChunks % 8 + lane / 16, chunk) + step * 16 * 128);
+      ldmatrix<true>(
+          stored, ring_.tile().latents(lane % 16, warp_ * kChunks + lane / 16, chunk) + step * CacheTile::kStepBytes);
       if (kHasScales && chunk == 0) left = scales.of[warp_ * kColumns / kScaleColumns][step][lane % 4];
     };
     fetch(0);
@@ -204,7 +204,7 @@ class Accumulator {
       const uint64 weights = matrix_descriptor(weights_of(ring_.tile()), batch / kStepBatches * 32);
 #pragma unroll
       for (int i = 0; i < 2; ++i)
-        wgmma_of_widened<kTileRows, true>(output[batch % kStepBatches * 2 + i], values[i], weights);
+        wgmma_of_held<float16, kTileRows, true>(output[batch % kStepBatches * 2 + i], values[i], weights);
       wgmma_commit();
       batch + 1 < kBatches ? wgmma_wait<1>() : wgmma_wait<0>();
     }

@@ -15,7 +15,7 @@ constexpr int kFp8Columns = kHasScales ? kLatent : kLatent + kRope;
 /// scales, and goes into its score and its weight.
 class KeyScales {
  public:
-  static constexpr int kGroups = kLatent / kScaleColumns;
+  static constexpr int kGroups = PackedRow::kScales;
 
   /// What is left of each group's scales, as float16, in the order in which the lanes of an A operand hold the keys.
   struct Memory {
@@ -23,12 +23,12 @@ class KeyScales {
   };
 
   WARPWAVE_DEVICE void take(CacheTile tile, int warp, Memory& memory) {
-    const int lane = lane_index(), key = lane / 4;
+    const int lane = unhoisted_lane(), key = lane / 4;
     float left[2][kGroups];
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       uint32 scales[kGroups], largest = 0;
-      load_chunk(scales, tile.scales(16 * warp + key + 8 * half));
+      load_chunk(scales, tile.row(16 * warp + key + 8 * half).scales());
 #pragma unroll
       for (int group = 0; group < kGroups; ++group) largest = ww::max(largest, scales[group] & 0x7f800000);
       // Under 128 is left, and 128 times e4m3's largest value fits. The limits keep a row's sum within float32.
@@ -168,11 +168,18 @@ class TransposedScores {
   }
 
   WARPWAVE_DEVICE void start_rope(Scores& sums, CacheTile tile) const {
+    const int lane = unhoisted_lane();
+    uint32 keys[kRope / 16][4];
+#pragma unroll
+    for (int step = 0; step < kRope / 16; ++step)
+      ldmatrix<false>(keys[step], tile.row(16 * warp_ + lane % 16).rope() + lane / 16 * 16 + step * 32);
+    fence_registers(keys);
     wgmma_fence();
 #pragma unroll
     for (int step = 0; step < kRope / 16; ++step) {
-      const uint64 keys = step_of(tile, 4 * kLatentPanels + step), rows = step_of(queries(), kLatent / 16 + step);
-      step ? wgmma<T, kTileRows, false, true>(sums, keys, rows) : wgmma<T, kTileRows, false, false>(sums, keys, rows);
+      const uint64 rows = step_of(queries(), kLatent / 16 + step);
+      step ? wgmma_of_held<T, kTileRows, true>(sums, keys[step], rows)
+           : wgmma_of_held<T, kTileRows, false>(sums, keys[step], rows);
     }
     wgmma_commit();
   }
@@ -184,7 +191,7 @@ class TransposedScores {
     const auto fetch = [&](int first) {
 #pragma unroll
       for (int i = 0; i < kBatchSteps / 2; ++i)
-        ldmatrix<false>(stored[i], tile.chunk(16 * warp_ + lane_index() % 16, lane_index() / 16, first + 2 * i));
+        ldmatrix<false>(stored[i], tile.latents(16 * warp_ + lane_index() % 16, lane_index() / 16, first + 2 * i));
     };
     fetch(0);
 #pragma unroll
@@ -204,8 +211,8 @@ class TransposedScores {
 #pragma unroll
       for (int i = 0; i < kBatchSteps; ++i) {
         const uint64 rows = step_of(queries(), first + i);
-        first + i ? wgmma_of_widened<kTileRows, true>(sums, keys[i], rows)
-                  : wgmma_of_widened<kTileRows, false>(sums, keys[i], rows);
+        first + i ? wgmma_of_held<float16, kTileRows, true>(sums, keys[i], rows)
+                  : wgmma_of_held<float16, kTileRows, false>(sums, keys[i], rows);
       }
       wgmma_commit();
       first + kBatchSteps < kSteps ? wgmma_wait<kRunningBatches>() : wgmma_wait<0>();

@@ -5,16 +5,16 @@
 #include "kernels_cuda/primitives/mma.h"
 #include "kernels_cuda/primitives/wgmma.h"
 
-/// c (64 x kColumns) = a (64 x 16 of float16, in registers) * b, added to c if kAdd. b's rows are columns of c.
-template <int kColumns, bool kAdd>
-WARPWAVE_DEVICE void wgmma_of_widened(float (*c)[4], const uint32 (&a)[4], uint64 b) {
+/// c (64 x kColumns) = a (64 x 16, in registers) * b, added to c if kAdd. b's rows are columns of c.
+template <typename T, int kColumns, bool kAdd>
+WARPWAVE_DEVICE void wgmma_of_held(float (*c)[4], const uint32 (&a)[4], uint64 b) {
 #define WARPWAVE_INPUTS "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int(kAdd))
   if constexpr (kColumns == 16) {
-    WARPWAVE_WGMMA_OF("k16", "f16", 16, "{%8, %9, %10, %11}, %12, %13, 1, 1, 0", WARPWAVE_INPUTS);
+    WARPWAVE_WGMMA(16, "{%8, %9, %10, %11}, %12, %13, 1, 1, 0", WARPWAVE_INPUTS);
   } else if constexpr (kColumns == 32) {
-    WARPWAVE_WGMMA_OF("k16", "f16", 32, "{%16, %17, %18, %19}, %20, %21, 1, 1, 0", WARPWAVE_INPUTS);
+    WARPWAVE_WGMMA(32, "{%16, %17, %18, %19}, %20, %21, 1, 1, 0", WARPWAVE_INPUTS);
   } else {
-    wgmma<float16, kColumns, false, kAdd>(c, a, b);
+    wgmma<T, kColumns, false, kAdd>(c, a, b);
   }
 #undef WARPWAVE_INPUTS
 }

@@ -33,8 +33,8 @@ _STREAM_ROWS, _STREAM_COLUMN_BYTES = 16, 64
 _STREAM_WEIGHT_BYTES = _STREAM_CONTROL_BYTES = 2048
 _WGMMA_ROWS = _WGMMA_KEYS = 64
 _WGMMA_SHARED_BYTES = 227 * 1024
-_FP8_ROWS, _FP8_MOST_STAGES, _FP8_HOLDS_WEIGHTS = (16, 32, 64), 4, True
-_FP8_TILE_BYTES, _FP8_SCALES_BYTES, _FP8_CONTROL_BYTES = 40 * 1024, 1024, 7 * 1024
+_FP8_ROWS, _FP8_MOST_STAGES = (16, 32, 64), 4
+_FP8_TILE_BYTES, _PACKED_TILE_BYTES, _FP8_CONTROL_BYTES = 40 * 1024, 41 * 1024, 7 * 1024
 
 
 def _tiled(source: str, call: Call) -> MlaKernel:
@@ -113,10 +113,11 @@ def _hopper_fp8(call: Call) -> MlaKernel:
     multiplies_fp8 = call.spec.dtype == FP8[0] and call["out"].dtype == "bfloat16"
     query_bytes = rows * round_up((LATENT + ROPE) * (1 if multiplies_fp8 else 2), _PANEL_BYTES)
     room = _WGMMA_SHARED_BYTES - _FP8_CONTROL_BYTES - query_bytes
-    stages = min(room // (_FP8_TILE_BYTES + has_scales * _FP8_SCALES_BYTES), _FP8_MOST_STAGES)
+    stage_bytes = _PACKED_TILE_BYTES + 2 * rows * _WGMMA_KEYS if has_scales else _FP8_TILE_BYTES
+    stages = min(room // stage_bytes, _FP8_MOST_STAGES)
     strip, maps = _tensor_maps(call, _WGMMA_KEYS, widens=False)
     constants = {"Held": cache.dtype, "kStages": stages, "kKeys": _WGMMA_KEYS, "kStripKeys": strip}
-    constants |= {"kMultipliesFp8": multiplies_fp8, "kHoldsWeights": _FP8_HOLDS_WEIGHTS}
+    constants |= {"kMultipliesFp8": multiplies_fp8}
     source = "kernels_cuda/mla/sm90_mla_fp8.cu"
     return MlaKernel(source, rows, _THREADS, _WGMMA_SHARED_BYTES, constants=constants, tensor_maps=maps)
 
