@@ -492,7 +492,7 @@ def test_what_is_declined_stays_with_vllm_and_the_table_says_why(monkeypatch):
         "heads of 32": "vLLM +off in WARPWAVE_VLLM",
         "heads of 576": "vLLM +FlashMLA",
         "heads of 320": "vLLM +ours is not known to be faster",
-        "cache, sparse": "vLLM +FlashMLA and DeepGEMM are faster",
+        "cache, sparse": "vLLM +ours is not known to be faster",
         "of 2048": "vLLM .*1,?024",
     }.items():
         assert re.search(words, next(line for line in lines if layers in line))

@@ -1,11 +1,11 @@
 // The indexer's scores on Hopper. A block is one warpgroup, and takes a unit alone.
 //
 // Keys are wgmma's A operand, and the query's heads its B. So a lane ends with a quarter of the heads for each of its
-// two keys, and adds most of them up without a shuffle. FP8 is widened in registers, since its own tensor cores' sums
-// have only 14 bits. Stages: each warp has kStages of its own, of 16 keys and their scales.
+// two keys, and adds most of them up without a shuffle. FP8 is widened in registers, unless the caller allows its own
+// tensor cores, whose sums have 14 bits. Stages: each warp has kStages of its own, of 16 keys and their scales.
 //
-// Constants: those of portable/indexer/units.h, kHeads, kHeadDim, kThreads, kStages, kResidentBlocks; kDense, for the
-// queries and the cache.
+// Constants: those of portable/indexer/units.h, Factor (T, or Stored), kHeads, kHeadDim, kThreads, kStages,
+// kResidentBlocks; kDense, for the queries and the cache.
 #include "kernels_cuda/indexer/relu.h"
 #include "kernels_cuda/primitives/hopper.h"
 #include "kernels_cuda/primitives/mma_unit.h"
@@ -13,12 +13,22 @@
 #include "kernels_cuda/primitives/wgmma.h"
 #include "portable/indexer/units.h"
 
-constexpr int kTileKeys = 64, kMostHeads = 64, kSteps = kHeadDim / 16;
-/// A *piece* is 16 bytes of a key for each lane of a quad.
+constexpr int kTileKeys = 64, kMostHeads = 64, kSteps = kHeadDim * sizeof(Factor) / 32;
+/// A *piece* is 16 bytes of a key for each lane of a quad, which make kLaneWords of an operand.
 constexpr int kLaneColumns = 16 / sizeof(Stored), kPieces = kHeadDim / (4 * kLaneColumns),
-              kLanePairs = kLaneColumns / 2;
-using QueryTile = SharedTile<kMostHeads, kHeadDim * sizeof(T)>;
+              kLaneWords = kLaneColumns * sizeof(Factor) / 4;
+using QueryTile = SharedTile<kMostHeads, kHeadDim * sizeof(Factor)>;
 static_assert(kThreads == 128 && kHeads <= kMostHeads);
+
+/// The `n`th word of some elements, as `Factor`.
+template <typename Element>
+WARPWAVE_DEVICE uint32 operand_word(const uint32* words, int n) {
+  if constexpr (kIsFp8<Factor>) {
+    return words[n];
+  } else {
+    return pair_of<MmaUnit, Element>(words, n);
+  }
+}
 
 struct Stage {
   using Keys = SharedTile<16, kHeadDim * sizeof(Stored)>;
@@ -95,29 +105,36 @@ class QueryScorer {
 #pragma unroll
       for (int n = 0; n < kRowLanes / 2; ++n) {
         const uint32 row = n * (32 / kRowLanes) + lane / kRowLanes, chunk = lane % kRowLanes;
-        copy_chunk<kDense>(stage.keys.chunk(row, chunk % 8, 0) + chunk / 8 * Stage::Keys::kPanelBytes,
-                           place_in(p_.keys, row), p_.keys.column_stride(), chunk * kLaneColumns, kHeadDim);
+        const uint32 to = stage.keys.chunk(row, chunk % 8, 0) + chunk / 8 * Stage::Keys::kPanelBytes;
+        const Stored* key = place_in(p_.keys, row);
+        // Widening leaves no registers for the hint.
+        if (kDense && kIsFp8<Factor> && unit_.is_only_query) {
+          cp_async_chunk<true>(to, key + chunk * kLaneColumns, true);
+        } else {
+          copy_chunk<kDense>(to, key, p_.keys.column_stride(), chunk * kLaneColumns, kHeadDim);
+        }
       }
       if (kIsFp8<Stored> && lane < 16) cp_async_word(stage.scale(lane), place_in(p_.key_scales, lane));
     }
     cp_async_commit();
   }
 
-  /// The pairs of each piece are transposed, to meet the keys' own. A head past the last repeats that, with a weight of
+  /// The words of each piece are transposed, to meet the keys' own. A head past the last repeats that, with a weight of
   /// 0.
   WARPWAVE_DEVICE void stage_query() {
     constexpr int kRowChunks = kHeadDim / kChunk, kPasses = kMostHeads * kRowChunks / kThreads;
+    constexpr int kWords = kChunk * sizeof(Factor) / 4;
     const uint32 own = threadIdx.x % kRowChunks, quarter = own * kChunk / kLaneColumns % 4;
-    const uint32 first_chunk = own * kChunk / (4 * kLaneColumns) * kLanePairs + own * 4 % kLanePairs;
+    const uint32 first_chunk = own * kChunk / (4 * kLaneColumns) * kLaneWords + own * kWords % kLaneWords;
 #pragma unroll(kDense ? kPasses : 1)
     for (int pass = 0; pass < kPasses; ++pass) {
       const int head = (pass * kThreads + threadIdx.x) / kRowChunks;
       const auto words = bit_cast<Words<Query, kChunk>>(load_vector<kChunk, kDense>(
           p_.q.at(unit_.token, ww::min(head, kHeads - 1)), p_.q.column_stride(), own * kChunk, kHeadDim));
 #pragma unroll
-      for (int pair = 0; pair < 4; ++pair) {
-        store_word(query_.chunk(head, first_chunk % 8, pair) + first_chunk / 8 * QueryTile::kPanelBytes + 4 * quarter,
-                   pair_of<MmaUnit, Query>(words.item, pair));
+      for (int n = 0; n < kWords; ++n) {
+        store_word(query_.chunk(head, first_chunk % 8, n) + first_chunk / 8 * QueryTile::kPanelBytes + 4 * quarter,
+                   operand_word<Query>(words.item, n));
       }
     }
 #pragma unroll
@@ -135,15 +152,15 @@ class QueryScorer {
       load_chunk(pieces[n % 2][n / 2], stage.keys.chunk(lane_row(0), threadIdx.x % 4, n / 2 * 4) + n % 2 * 8 * 128);
 #pragma unroll
     for (int n = 0; n < 4 * kSteps; ++n)
-      operands[n / 4][n % 4] = pair_of<MmaUnit, Stored>(pieces[n % 2][n / 2 / kLanePairs], n / 2 % kLanePairs);
+      operands[n / 4][n % 4] = operand_word<Stored>(pieces[n % 2][n / 2 / kLaneWords], n / 2 % kLaneWords);
     fence_registers(operands);
     wgmma_fence();
     const uint64 query = matrix_descriptor(query_, 0);
-    wgmma<T, kMostHeads, false, false>(products, operands[0], query);
+    wgmma<Factor, kMostHeads, false, false>(products, operands[0], query);
 #pragma unroll
     for (int step = 1; step < kSteps; ++step)
-      wgmma<T, kMostHeads, false, true>(products, operands[step],
-                                        query + (step / 4 * QueryTile::kPanelBytes + step % 4 * 32) / 16);
+      wgmma<Factor, kMostHeads, false, true>(products, operands[step],
+                                             query + (step / 4 * QueryTile::kPanelBytes + step % 4 * 32) / 16);
     wgmma_commit();
   }
 

@@ -3,6 +3,7 @@
 // A column's *rank* is its score, and then its place counted from the end, so no two are alike. There are three passes
 // over it: for a histogram of the ranks' top bits; to list the bin in which the last of the chosen lies, among which a
 // radix select finds it; and to write all from that rank up. Only counts pass through atomics, so bits repeat.
+// Integer instructions are the bound, so the passes compare floats, and only the listed scores get their ranks.
 //
 // Constants: T, kThreads, kDense, kHeld (the steps of a stretch that stay in registers).
 #include "portable/attention/keys.h"
@@ -29,18 +30,48 @@ struct Shared {
   uint32 last_bin, wanted_of_bin, listed_count;
 };
 
-/// Ordered as the scores are, with NaN as -inf and both zeros alike. It is never 0.
+constexpr uint32 kSign = 1u << 31, kInfinity = 0x7f800000;
+
+/// Ordered as the scores are.
 WARPWAVE_DEVICE uint32 order_of(float score) {
-  constexpr uint32 kSign = 1u << 31, kInfinity = 0x7f800000;
-  const uint32 bits = bit_cast<uint32>(score), size = bits & ~kSign;
-  return size > kInfinity ? kSign - kInfinity : bits & kSign ? kSign - size : kSign + size;
+  const uint32 bits = bit_cast<uint32>(score);
+  return bits & kSign ? -bits : kSign + bits;
 }
 
-WARPWAVE_DEVICE uint32 bin_of(uint32 order) { return order >> (32 - kBinBits); }
+/// One past that of infinity is a NaN.
+WARPWAVE_DEVICE float score_of(uint32 order) { return bit_cast<float>(order & kSign ? order - kSign : -order); }
+
+/// A bin is a score's top bits. This is the `n`th from the highest down.
+WARPWAVE_DEVICE uint32 nth_bin(uint32 n) { return n < kBins / 2 ? kBins / 2 - 1 - n : n; }
+
+struct Orders {
+  uint32 low, high;
+};
+
+WARPWAVE_DEVICE Orders orders_in(uint32 bin) {
+  const uint32 least = bin << (32 - kBinBits) & ~kSign, most = ww::min(least | ~0u >> kBinBits, kInfinity);
+  return bin < kBins / 2 ? Orders{kSign + least, kSign + most} : Orders{kSign - most, kSign - ww::max(least, 1u)};
+}
+
 WARPWAVE_DEVICE uint64 rank_of(uint32 order, int column) { return uint64(order) << 32 | ~uint32(column); }
 WARPWAVE_DEVICE uint32 wave_sum(uint32 x) {
   return team_reduce<kWaveSize>(x, [](uint32 a, uint32 b) { return a + b; });
 }
+
+/// NaN becomes -inf, and -0 becomes 0.
+WARPWAVE_DEVICE float canonical(float score) { return ww::fmax(score + 0.0f, -infinity()); }
+
+using Scores = float[kVector];
+
+/// A bit for each score that is no less.
+WARPWAVE_DEVICE uint32 at_least(const Scores& scores, float least) {
+  uint32 bits = 0;
+#pragma unroll
+  for (int i = 0; i < kVector; ++i) bits |= uint32(scores[i] >= least) << i;
+  return bits;
+}
+
+WARPWAVE_DEVICE int lowest_bit(uint32 bits) { return popcount(~bits & (bits - 1)); }
 
 /// A row that has more scores than are wanted.
 class Row {
@@ -50,7 +81,7 @@ class Row {
 #pragma unroll
     for (int step = 0; step < kHeld; ++step) loaded[step] = load(step);
 #pragma unroll
-    for (int step = 0; step < kHeld; ++step) to_orders(held_[step], loaded[step], step);
+    for (int step = 0; step < kHeld; ++step) to_scores(held_[step], loaded[step], step);
   }
 
   WARPWAVE_DEVICE void write_best() const {
@@ -59,8 +90,6 @@ class Row {
   }
 
  private:
-  using Orders = uint32[kVector];
-
   WARPWAVE_DEVICE static int lane() { return thread_index() % kWaveSize; }
   WARPWAVE_DEVICE static int wave() { return thread_index() / kWaveSize; }
 
@@ -72,13 +101,17 @@ class Row {
     return load_vector<kVector, kDense>(p_.scores.at(block_index()), p_.scores.column_stride(), column_at(step), end());
   }
 
-  /// Past the stretch's end the order is 0.
-  WARPWAVE_DEVICE void to_orders(Orders& orders, const Vector<T, kVector>& scores, int step) const {
+  /// Past the stretch's end is a NaN, which no comparison takes, in the lowest bin.
+  WARPWAVE_DEVICE void to_scores(Scores& scores, const Vector<T, kVector>& loaded, int step) const {
 #pragma unroll
-    for (int i = 0; i < kVector; ++i) orders[i] = column_at(step) + i < end() ? order_of(scores[i]) : 0;
+    for (int i = 0; i < kVector; ++i) scores[i] = canonical(loaded[i]);
+    if (wave() * stretch_ + (step + 1) * kStep <= end()) return;
+#pragma unroll
+    for (int i = 0; i < kVector; ++i)
+      if (column_at(step) + i >= end()) scores[i] = bit_cast<float>(~0u);
   }
 
-  /// The whole wave calls `visit(column, orders)` at each step along its stretch, of which `kFromHeld` are not read.
+  /// The whole wave calls `visit(column, scores)` at each step along its stretch, of which `kFromHeld` are not read.
   template <int kFromHeld = kHeld, typename Visit>
   WARPWAVE_DEVICE void for_each_vector(Visit visit) const {
 #pragma unroll
@@ -87,19 +120,19 @@ class Row {
     if (!has(kFromHeld)) return;
     auto next = load(kFromHeld);
     for (int step = kFromHeld; has(step); ++step) {
-      Orders orders;
-      to_orders(orders, next, step);
+      Scores scores;
+      to_scores(scores, next, step);
       next = load(step + 1);
-      visit(column_at(step), orders);
+      visit(column_at(step), scores);
     }
   }
 
-  /// Calls `visit(order, column)`.
+  /// Calls `visit(score, column)`.
   template <int kFromHeld = kHeld, typename Visit>
   WARPWAVE_DEVICE void for_each_score(Visit visit) const {
-    for_each_vector<kFromHeld>([&](int column, const Orders& orders) {
+    for_each_vector<kFromHeld>([&](int column, const Scores& scores) {
 #pragma unroll
-      for (int i = 0; i < kVector; ++i) visit(orders[i], column + i);
+      for (int i = 0; i < kVector; ++i) visit(scores[i], column + i);
     });
   }
 
@@ -107,49 +140,55 @@ class Row {
 #pragma unroll
     for (int i = 0; i < kOwnBins; ++i) shared_.bins[i * kThreads + thread_index()] = 0;
     block_barrier();
-    for_each_score([&](uint32 order, int) { atomic_add(&shared_.bins[bin_of(order)], 1); });
+    for_each_score([&](float score, int) { atomic_add(&shared_.bins[bit_cast<uint32>(score) >> (32 - kBinBits)], 1); });
     block_barrier();
 
-    const int highest = kBins - 1 - thread_index() * kOwnBins;
+    const int first = thread_index() * kOwnBins;
     uint32 counts[kOwnBins], total = 0;
 #pragma unroll
-    for (int i = 0; i < kOwnBins; ++i) total += counts[i] = shared_.bins[highest - i];
+    for (int i = 0; i < kOwnBins; ++i) total += counts[i] = shared_.bins[nth_bin(first + i)];
     uint32 above = block_sum_before<kThreads, 1>(total);
 #pragma unroll
     for (int i = 0; i < kOwnBins; above += counts[i++]) {
       if (above < p_.top_k && p_.top_k <= above + counts[i])
-        shared_.last_bin = highest - i, shared_.wanted_of_bin = p_.top_k - above, shared_.listed_count = 0;
+        shared_.last_bin = nth_bin(first + i), shared_.wanted_of_bin = p_.top_k - above, shared_.listed_count = 0;
     }
     block_barrier();
   }
 
   /// Also counts the chosen of each stretch.
   WARPWAVE_DEVICE uint64 find_last_rank() const {
-    const uint32 bin = shared_.last_bin;
+    const Orders bin = orders_in(shared_.last_bin);
+    const float low = score_of(bin.low), over_bin = score_of(bin.high + 1);
     uint32 above = 0;
-    for_each_score([&](uint32 order, int column) {
-      above += bin_of(order) > bin;
-      if (bin_of(order) != bin) return;
-      const uint32 place = atomic_add(&shared_.listed_count, 1);
-      if (place < kMaxListed) shared_.listed[place] = rank_of(order, column);
+    for_each_vector([&](int column, const Scores& scores) {
+      const uint32 over = at_least(scores, over_bin);
+      above += popcount(over);
+      uint32 within = at_least(scores, low) & ~over;
+      if (!within) return;
+      uint32 place = atomic_add(&shared_.listed_count, popcount(within));
+      for (; within && place < kMaxListed; within &= within - 1) shared_.listed[place++] = column + lowest_bit(within);
     });
     above = wave_sum(above);
     if (lane() == 0) shared_.chosen_in_stretch[wave()] = above;
     block_barrier();
 
     const uint32 count = shared_.listed_count;
+    for (int i = thread_index(); i < count && count <= kMaxListed; i += kThreads) {
+      const int column = shared_.listed[i];
+      shared_.listed[i] = rank_of(order_of(canonical(to_float(*p_.scores.at(block_index(), column)))), column);
+    }
     const auto ranks_of_bin = [&](auto visit) {
       if (count <= kMaxListed) {
         for (int i = thread_index(); i < count; i += kThreads) visit(shared_.listed[i], 1);
       } else {
-        for_each_score<0>([&](uint32 order, int column) {
-          if (bin_of(order) == bin) visit(rank_of(order, column), 1);
+        for_each_score<0>([&](float score, int column) {
+          if (score >= low && !(score >= over_bin)) visit(rank_of(order_of(score), column), 1);
         });
       }
     };
-    const uint64 lowest = uint64(bin) << (64 - kBinBits);
-    const uint64 last =
-        select<kThreads, false>(ranks_of_bin, {lowest, lowest | ~0ull >> kBinBits, count}, shared_.wanted_of_bin);
+    const Extent extent = {rank_of(bin.low, ~0), rank_of(bin.high, 0), count};
+    const uint64 last = select<kThreads, false>(ranks_of_bin, extent, shared_.wanted_of_bin);
     ranks_of_bin([&](uint64 rank, uint64) {
       if (rank >= last) atomic_add(&shared_.chosen_in_stretch[~uint32(rank) / stretch_], 1);
     });
@@ -159,13 +198,16 @@ class Row {
 
   WARPWAVE_DEVICE void write_from(uint64 last) const {
     uint32 written = wave_sum(lane() < wave() ? shared_.chosen_in_stretch[lane()] : 0);
-    for_each_vector([&](int column, const Orders& orders) {
-      uint32 chosen = 0;
-#pragma unroll
-      for (int i = 0; i < kVector; ++i) chosen |= uint32(rank_of(orders[i], column + i) >= last) << i;
+    // A score that ties with the last is chosen only up to its column.
+    const float tie = score_of(last >> 32), over_tie = score_of((last >> 32) + 1);
+    const int last_column = ww::min(~uint32(last), uint32(length_));
+    for_each_vector([&](int column, const Scores& scores) {
+      const int tying = last_column + 1 - column;
+      uint32 chosen = at_least(scores, tying >= kVector ? tie : over_tie);
+      if (0 < tying && tying < kVector) chosen |= at_least(scores, tie) & ((1 << tying) - 1);
       const auto counts = scan_wave(popcount(chosen));
       for (uint32 place = written + counts.before; chosen; chosen &= chosen - 1)
-        p_.out.set(block_index(), place++, column + popcount(~chosen & (chosen - 1)));
+        p_.out.set(block_index(), place++, column + lowest_bit(chosen));
       written += counts.total;
     });
   }
@@ -173,7 +215,7 @@ class Row {
   const Params& p_;
   const int length_, stretch_ = ceil_div(length_, kWaves* kStep) * kStep;
   Shared& shared_;
-  Orders held_[kHeld];
+  Scores held_[kHeld];
 };
 
 /// Of the block's row, or -1. The whole block calls this.

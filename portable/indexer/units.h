@@ -19,6 +19,7 @@ struct Params {
 /// Of the keys from `first` to `end`, of which there is at least one.
 struct KeySpan {
   int request, token, first, end;
+  bool is_only_query;
 };
 
 /// Spans are kMinSpan times a power of two. To begin one, with its query, takes as long as kStartKeys do.
@@ -84,7 +85,8 @@ WARPWAVE_DEVICE void for_own_units(const Params& p, int worker, int workers, Tak
     const uint32 place = of_owner(unit - units.before), q_len = of_owner(held.q_len);
     const int query = place % q_len, begin = place / q_len * span, token = of_owner(held.q_start) + query;
     const int visible = ww::min(position_of(q_len, of_owner(held.kv_len), query) + 1, p.width);
-    if (begin < visible) take(KeySpan{int(first + owner), token, begin, ww::min<int>(begin + span, visible)});
+    if (begin < visible)
+      take(KeySpan{int(first + owner), token, begin, ww::min<int>(begin + span, visible), q_len == 1});
     unit += workers;
   }
 }

@@ -25,6 +25,7 @@ from warpwave.conformance.targets import Target
 from warpwave.jit.launcher import device_at, launcher_for
 from warpwave.ops.attention.batches import Batch
 from warpwave.ops.attention.cases import plan_for
+from warpwave.ops.indexer.cases import scores_arguments
 from warpwave.runtime import registry, self_check
 from warpwave.runtime.self_check import trial
 
@@ -74,6 +75,16 @@ def test_a_wrong_kernel_is_routed_around_with_one_warning(card, edit_kernel):
     assert "failed its self-check" in warpwave.explain(warpwave.scale, card.x, 2.0).reasons["portable"]
     with pytest.raises(NoBackendError, match="failed its self-check"):
         warpwave.scale(card.x, 2.0, backend="portable")
+
+
+def test_the_indexers_fp8_tensor_cores_pass(card, monkeypatch):
+    """With normal numbers their sums of 14 bits failed it, and the indexer fell to the reference."""
+    judged, is_wrong = [], trial._is_wrong
+    monkeypatch.setattr(trial, "_is_wrong", lambda *given: judged.append(is_wrong(*given)) or judged[-1])
+    arguments = scores_arguments(Batch([(1, 70)], group=64, kv_dtype=torch.float8_e4m3fn))
+    arguments["q"] = arguments["q"].to(torch.float8_e4m3fn)
+    warpwave.indexer_scores(**card.target.put_all(arguments), allow_fp8=True)
+    assert judged and not any(each.any() for each in judged)
 
 
 def test_switched_off_it_lets_the_wrong_kernel_through(card, edit_kernel, monkeypatch):

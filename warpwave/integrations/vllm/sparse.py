@@ -176,7 +176,7 @@ class WarpwaveIndexerCache(DeepseekV32IndexerCache):
             rows, scores = slice(begin, end), room[: end - begin]
             warpwave.indexer_scores(
                 q[rows], weights[rows], cache, batch.block_table, lengths, starts,
-                scores=scores, k_scales=scales.view(torch.float32),
+                scores=scores, k_scales=scales.view(torch.float32), allow_fp8=True,
             )  # fmt: skip
             warpwave.top_k_indices(scores, positions.shape[1], lengths, starts, out=positions[rows])
 

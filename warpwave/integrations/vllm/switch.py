@@ -20,7 +20,7 @@ _UNMEASURED = "ours is not known to be faster"
 PARTS: dict[str, dict[str, str]] = {
     "attention": {"multimodal prefixes": _UNMEASURED},
     "mla": {"Hopper, FP8 cache, over 32 heads": "FlashMLA's FP8 queries are faster", "not 512 + 64": _UNMEASURED},
-    "sparse": dict.fromkeys(("compiled", "not compiled"), "FlashMLA and DeepGEMM are faster"),
+    "sparse": dict.fromkeys(("compiled", "not compiled"), _UNMEASURED),
     "linear": {"not Hopper": _UNMEASURED, "FP8 blocks": "DeepGEMM is faster on prompts"},
     "fusion": {"not compiled": "it works on the compiled graph"},
     "routing": {},

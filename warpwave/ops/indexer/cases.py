@@ -35,6 +35,13 @@ def scores_arguments(batch: Batch) -> Arguments:
     return {**arguments, "scores": random.normal(tokens, _width(batch))}
 
 
+def with_whole_numbers(arguments: Arguments) -> Arguments:
+    """Every sum is then exact in any order, even in the 14 bits of `allow_fp8`."""
+    rounded = {name: arguments[name].float().round().to(arguments[name].dtype) for name in ("q", "k_cache", "weights")}
+    scales = {"k_scales": arguments["k_scales"].log2().round().exp2()} if "k_scales" in arguments else {}
+    return {**arguments, **rounded, **scales}
+
+
 def top_k_arguments(batch: Batch, top_k: int) -> Arguments:
     """The batch's own dtype is that of the scores."""
     given = batch.but(kv_heads=1, group=1, head_dim=1).arguments()
@@ -75,6 +82,8 @@ def _fuzz(op: str, fuzz: Fuzz) -> Arguments:
     # The tolerance needs a sample of errors. A lone score whose terms cancel measures only the luck of torch's order.
     if max(keys for queries, keys in batch.lengths if queries) < 8:
         arguments["weights"].abs_()
+    if stored and fuzz.pick(False, False, True):
+        return with_whole_numbers({**arguments, "q": arguments["q"].to(stored), "allow_fp8": True})
     q = fuzz.rough(arguments["q"])
     return {**arguments, "q": q.to(fuzz.pick(stored, None) or q.dtype)}
 
@@ -94,10 +103,20 @@ def _top_k_sizes(call: Call, sizes: Mapping[str, int]) -> dict[str, int]:
     return {"tokens": 9, "requests": 4, "length": length, "entries": ceil_div(length, call["page_size"] or 1)}
 
 
+def _factors(draw: Draw) -> Tensor:
+    """Whole numbers keep the 14-bit sums of `allow_fp8` exact, so that it meets the usual bound."""
+    return draw.normal().round() if draw.call["allow_fp8"] else draw.normal()
+
+
 _BATCH = {name: attention.SELF_CHECK.contents[name] for name in ("q_indptr", "page_table")}
 _SCORES_CHECK = SelfCheck(
     _scores_sizes,
-    contents={**_BATCH, "kv_lens": lambda draw: draw.cycle(600, 640, 30, 200), "k_scales": Draw.scales},
+    contents={
+        **_BATCH,
+        **dict.fromkeys(("q", "k_cache"), _factors),
+        "kv_lens": lambda draw: draw.cycle(600, 640, 30, 200),
+        "k_scales": Draw.scales,
+    },
 )
 _TOP_K_CHECK = SelfCheck(
     _top_k_sizes,
@@ -116,6 +135,7 @@ _BAD_SCORES = [
     *_BAD_CACHE,
     ("weights", torch.zeros(6, 4), ValueError),
     ("q_indptr", None, ValueError),
+    ("allow_fp8", 1, TypeError),
     ("scores", torch.zeros(6, 296, dtype=torch.bfloat16), TypeError),
     ("scores", torch.zeros(5, 296), ValueError),
 ]

@@ -53,6 +53,7 @@ def _validate_scores(checks: Checks) -> None:
     checks.tensor("weights", FLOATS)
     _check_cache(checks, q)
     check_batch(checks)
+    checks.option("allow_fp8")
     checks.tensor("scores", ("float32",))
 
 
@@ -101,11 +102,11 @@ _APPEND = Op(
 )
 _SCORES = Op(
     "indexer_scores",
-    "q weights k_cache page_table kv_lens q_indptr k_scales scores",
+    "q weights k_cache page_table kv_lens q_indptr k_scales allow_fp8 scores",
     _validate_scores,
     axes=_AXES,
     updates="scores",
-    features="fp8_kv",
+    features="fp8_kv allow_fp8",
     check_contents=_check_scores_contents,
 )
 _TOP_K = Op(
@@ -147,6 +148,7 @@ def indexer_scores(
     *,
     scores: Tensor,
     k_scales: Tensor | None = None,
+    allow_fp8: bool = False,
     backend: str | None = None,
 ) -> None:
     """Writes to `scores[t, s]` the sum over the heads of `weights[t, h] * relu(q[t, h] @ key[s])`.
@@ -161,8 +163,9 @@ def indexer_scores(
         k_cache: `[pages, page_size, head_dim]`, in the dtype of `q` or FP8.
         scores: float32 `[tokens, width]`, with a column for each key of the longest request.
         k_scales: for an FP8 cache, float32 `[pages, page_size]`: what each key's scores are multiplied by.
+        allow_fp8: with `q` and `k_cache` in one FP8 format, lets each `q @ key` be summed in 14 bits, which is faster.
     """
-    _SCORES.run(q, weights, k_cache, page_table, kv_lens, q_indptr, k_scales, scores, backend)
+    _SCORES.run(q, weights, k_cache, page_table, kv_lens, q_indptr, k_scales, allow_fp8, scores, backend)
 
 
 def top_k_indices(

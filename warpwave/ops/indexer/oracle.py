@@ -38,6 +38,7 @@ def indexer_scores(
     scores: Tensor,
     q_indptr: Tensor | None = None,
     k_scales: Tensor | None = None,
+    allow_fp8: bool = False,
 ) -> Tensor:
     """`scores` as they should be afterwards. Plain torch multiplies FP8 into bfloat16."""
     dtype = torch.bfloat16 if dtype.itemsize == 1 else dtype

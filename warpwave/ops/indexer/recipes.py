@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from warpwave.backends.kernels import Kernel
 from warpwave.core.call import Call
@@ -34,11 +34,16 @@ _MOST_COLUMNS = 2**30
 
 class _Scorer(NamedTuple):
     source: str
-    constants: dict[str, int]
+    constants: dict[str, Any]
     """With `kThreads` and `kResidentBlocks`."""
     workers: int
     """Of a block."""
     shared_bytes: int = 0
+
+
+def _widened(call: Call) -> str:
+    """FP8 widens to float16 in the fewest instructions."""
+    return "float16" if call["q"].format.is_scaled else str(call["q"].dtype)
 
 
 def _on_waves(source: str, call: Call, is_dense: bool) -> _Scorer:
@@ -50,9 +55,11 @@ def _on_waves(source: str, call: Call, is_dense: bool) -> _Scorer:
 def _on_warpgroups(call: Call, is_dense: bool) -> _Scorer:
     head_dim, row_bytes = call["q"].shape[2], max(call["q"].shape[2] * call["k_cache"].itemsize, 128)
     resident, stages = _WARPGROUPS[row_bytes]
+    is_direct = call["allow_fp8"] and call["q"].dtype == call["k_cache"].dtype
     constants = {"kThreads": 128, "kResidentBlocks": resident if is_dense else 2, "kStages": stages}
+    factor = {"Factor": call["q"].dtype if is_direct else _widened(call)}
     shared_bytes = _MOST_HEADS * head_dim * 2 + stages * 64 * (row_bytes + 4)
-    return _Scorer("kernels_cuda/indexer/sm90_indexer.cu", constants, 1, shared_bytes)
+    return _Scorer("kernels_cuda/indexer/sm90_indexer.cu", constants | factor, 1, shared_bytes)
 
 
 def _scores(choose: Callable[[Call, bool], _Scorer], call: Call) -> Recipe:
@@ -69,8 +76,7 @@ def _scores(choose: Callable[[Call, bool], _Scorer], call: Call) -> Recipe:
     most_blocks = call.device.multiprocessors * kernel.constants["kResidentBlocks"]
     blocks, threads = max(min(ceil_div(most_units, kernel.workers), most_blocks), 1), kernel.constants["kThreads"]
     constants: dict[str, int | str] = {
-        # FP8 widens to float16 in the fewest instructions.
-        "T": "float16" if q.format.is_scaled else q.dtype,
+        "T": _widened(call),
         "Query": q.dtype,
         "Stored": cache.dtype,
         "Weight": call["weights"].dtype,
@@ -131,7 +137,7 @@ def _append(call: Call) -> Recipe:
 
 
 def _scorer(backend: str, choose: Callable[[Call, bool], _Scorer], needs: str = "") -> Kernel:
-    return Kernel(backend, "indexer_scores", partial(_scores, choose), "fp8_kv", needs, (*HALF_FLOATS, *FP8))
+    return Kernel(backend, "indexer_scores", partial(_scores, choose), "fp8_kv allow_fp8", needs, (*HALF_FLOATS, *FP8))
 
 
 KERNELS = [

@@ -39,6 +39,7 @@ def indexer_scores(
     kv_lens: Tensor,
     q_indptr: Tensor | None,
     k_scales: Tensor | None,
+    allow_fp8: bool,
     scores: Tensor,
 ) -> None:
     pages, page_size, head_dim = k_cache.shape

@@ -57,6 +57,7 @@ class IndexerScores(IndexerBatch):
     """FP8 queries and keys, as vLLM has them."""
 
     heads: int = 64
+    allow_fp8: bool = True
 
     @property
     def bytes_moved(self) -> int:
@@ -78,7 +79,7 @@ class IndexerScores(IndexerBatch):
         }
 
     def call(self, x: Inputs) -> "partial[Any]":
-        return partial(ops.indexer_scores, **x)
+        return partial(ops.indexer_scores, **x, allow_fp8=self.allow_fp8)
 
     def check(self, x: Inputs, call: Thunk) -> float:
         """Each sampled query is a request of its own to the oracle."""
@@ -124,6 +125,7 @@ class TopK(IndexerBatch):
 
 WORKLOADS = [
     IndexerScores("indexer-64x32k", 64, 1),
+    IndexerScores("indexer-widened-64x32k", 64, 1, allow_fp8=False),
     IndexerScores("indexer-prefill-4096", 1, 4096),
     TopK("indexer-top-k-64x32k", 64, 1),
     TopK("indexer-top-k-1x160k", 1, 1, 163840),

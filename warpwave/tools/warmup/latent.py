@@ -35,8 +35,9 @@ def _indexer(serving: Serving, page_size: int) -> TensorInfo:
         scales = dense("float32", PAGES, page_size) if stored == fp8 else None
         warpwave.append_indexer(k, cache, PER_TOKEN, k_scales=scales)
         # Neither this nor the top-k has a kernel of its own for a q_indptr.
-        operands = replace(q, dtype=queries), weights, cache
-        warpwave.indexer_scores(*operands, PAGE_TABLE, PER_TOKEN, scores=scores, k_scales=scales)
+        operands = replace(q, dtype=queries), weights, cache, PAGE_TABLE, PER_TOKEN
+        for allow_fp8 in {False, queries == fp8}:
+            warpwave.indexer_scores(*operands, scores=scores, k_scales=scales, allow_fp8=allow_fp8)
     slots: TensorInfo = warpwave.top_k_indices(scores, model.index_top_k, PER_TOKEN)
     return slots
 

@@ -7,7 +7,7 @@ import warpwave
 from warpwave.conformance.harness import assert_same, check, expected, run
 from warpwave.ops.attention.batches import Batch
 from warpwave.ops.attention.tests.test_attention_memory import GARBAGE
-from warpwave.ops.indexer.cases import append_arguments, scores_arguments
+from warpwave.ops.indexer.cases import append_arguments, scores_arguments, with_whole_numbers
 from warpwave.testing.accuracy import assert_same_bits
 from warpwave.testing.case import FP8_DTYPES, Random
 from warpwave.testing.layouts import Arena
@@ -17,13 +17,6 @@ pytestmark = pytest.mark.ops(SCORES)
 
 # Decode, a draft, a whole prompt, an empty request, one with no keys, and one with more queries than keys.
 MIXED = Batch(((1, 150), (3, 66), (5, 5), (0, 0), (1, 0), (4, 2)), group=3, padding=(1, 2))
-
-
-def with_whole_numbers(arguments):
-    """Every sum is then exact in any order."""
-    rounded = {name: arguments[name].float().round().to(arguments[name].dtype) for name in ("q", "k_cache", "weights")}
-    scales = {"k_scales": arguments["k_scales"].log2().round().exp2()} if "k_scales" in arguments else {}
-    return {**arguments, **rounded, **scales}
 
 
 def assert_exact(target, arguments):
@@ -64,6 +57,21 @@ def test_heads_and_formats(target, heads, head_dim, queries, keys):
     arguments["q"] = arguments["q"].to(queries)
     check(target, SCORES, arguments)
     assert_exact(target, arguments)
+
+
+@pytest.mark.smoke
+@pytest.mark.parametrize(("heads", "head_dim", "dtype"), [(64, 128, E4M3), (20, 64, FP8_DTYPES[1])])
+def test_allow_fp8_has_the_stated_error(target, heads, head_dim, dtype):
+    arguments = scores_arguments(MIXED.but(group=heads, head_dim=head_dim, kv_dtype=dtype))
+    arguments |= {"q": arguments["q"].to(dtype), "scores": arguments["scores"].zero_(), "allow_fp8": True}
+    assert_exact(target, arguments)
+    (wanted,), (scores,) = expected(SCORES, arguments, torch.float64), run(target, SCORES, target.put_all(arguments))
+    assert (scores.cpu() - wanted).norm() < 1e-3 * wanted.norm()
+
+
+def test_allow_fp8_changes_nothing_for_other_queries(target):
+    arguments = scores_arguments(MIXED.but(kv_dtype=E4M3))
+    assert_same(check(target, SCORES, arguments | {"allow_fp8": True}), check(target, SCORES, arguments))
 
 
 @pytest.mark.parametrize("page_size", [1, 24])
@@ -120,7 +128,8 @@ def test_batches_with_long_spans(target, lengths):
     if not target.is_gpu:
         pytest.skip("too many keys for a CPU")
     arguments = scores_arguments(MIXED.but(lengths=lengths, group=64, kv_dtype=E4M3, page_size=64))
-    assert_exact(target, {**arguments, "q": arguments["q"].to(E4M3)})
+    for allow_fp8 in (False, True):
+        assert_exact(target, {**arguments, "q": arguments["q"].to(E4M3), "allow_fp8": allow_fp8})
 
 
 @pytest.mark.ops("append_indexer")

@@ -34,6 +34,16 @@ def test_ties_zeros_nan_and_infinities(target, top_k, wanted):
     assert check(target, TOP_K, {"scores": scores, "top_k": top_k})[0].tolist() == [wanted]
 
 
+def test_scores_on_either_side_of_the_histograms_bins(target):
+    """Each row is one longer, so each of the scores, and of their ties, is at some time the last that is chosen."""
+    sizes = torch.tensor([1, 1 << 20, 0x3F800000, 0x7F7FFFFF], dtype=torch.int32)[:, None] + torch.arange(-1, 2).int()
+    sizes = sizes.flatten().view(torch.float32)
+    rising = torch.cat([-sizes.flip(0), sizes]).repeat_interleave(3)
+    lengths = torch.arange(1, len(rising) + 1)
+    for top_k in (1, 2, 5):
+        check(target, TOP_K, {"scores": rising.repeat(len(rising), 1), "top_k": top_k, "kv_lens": lengths})
+
+
 @pytest.mark.smoke
 def test_2048_of_long_rows(target):
     """Whatever lies past a row's length would win."""
