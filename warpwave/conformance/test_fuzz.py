@@ -3,7 +3,6 @@
 `WARPWAVE_FUZZ_SECONDS` gives each op and back end that long, on wider shapes. `WARPWAVE_FUZZ_SEED` is the first seed.
 """
 
-import contextlib
 import itertools
 import math
 import os
@@ -11,6 +10,7 @@ import time
 
 import pytest
 
+from warpwave import NoBackendError
 from warpwave.conformance.harness import CASES, OPS, assert_right, assert_same, blank_outputs, check, run, tensors
 from warpwave.conformance.targets import is_small
 from warpwave.testing.case import EDGES, Fuzz
@@ -56,10 +56,12 @@ def test_random_calls(target, op, record_property):
     end, least, served = time.monotonic() + seconds, 2 if is_small() else 10, 0
     for count, seed in enumerate(itertools.count(first), 1):
         try:
-            # A back end that serves only a part of an op declines most calls, and the next may be one that it takes.
-            with contextlib.suppress(pytest.skip.Exception):
-                in_any_layout(target, op, Fuzz(seed, CASES[op].dtypes, is_long=seconds > 0))
-                served += 1
+            in_any_layout(target, op, Fuzz(seed, CASES[op].dtypes, is_long=seconds > 0))
+            served += 1
+        except NoBackendError:
+            # A library serves only a part of an op, and the next call may be one that it takes.
+            if target.has_our_kernels or target.backend == "reference":
+                raise
         except AssertionError as error:
             raise AssertionError(f"seed {seed}: {error}") from error
         if count >= least and time.monotonic() >= end:

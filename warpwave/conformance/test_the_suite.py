@@ -1,10 +1,14 @@
 """The suite's own instruments: they must pass what is right, and catch what is wrong."""
 
 import math
+from unittest import mock
 
 import pytest
 import torch
 
+from warpwave import NoBackendError
+from warpwave.conformance import test_fuzz
+from warpwave.conformance.targets import Target
 from warpwave.testing.accuracy import assert_accurate, assert_same_bits
 from warpwave.testing.layouts import LAYOUTS, Arena
 
@@ -30,3 +34,15 @@ def test_the_arena_sees_a_stray_write(layout, distance):
     view.as_strided((1,), (1,), view.storage_offset() + distance).zero_()
     with pytest.raises(AssertionError, match="outside out"):
         arena.assert_intact()
+
+
+def test_the_fuzz_goes_on_past_a_call_that_a_library_declines_but_not_one_of_ours(monkeypatch):
+    monkeypatch.delenv("WARPWAVE_FUZZ_SECONDS", raising=False)
+    call, record = mock.Mock(), mock.Mock()
+    monkeypatch.setattr(test_fuzz, "in_any_layout", call)
+    call.side_effect = [NoBackendError("declined"), *[None] * 10]
+    test_fuzz.test_random_calls(Target("torch_mm"), test_fuzz.OPS[0], record)
+    record.assert_called_once_with("calls", call.call_count - 1)
+    call.side_effect = NoBackendError("declined")
+    with pytest.raises(NoBackendError):
+        test_fuzz.test_random_calls(Target("cuda"), test_fuzz.OPS[0], record)
