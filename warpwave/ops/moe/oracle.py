@@ -58,7 +58,8 @@ def moe(
             # values to the next FP8 code, and the error of plain torch would then be no measure of the op's.
             wide = total.dtype if quantizes else dtype
             gate_and_up = _project(x[tokens].to(wide), "gate_up", layer, expert, quantizes)
-            intermediate = activated(gate_and_up, **{"activation": "silu", **layer}).to(dtype)
+            # The activation rounds once, as a fused one does. A second rounding may cancel a row's errors by luck.
+            intermediate = activated(gate_and_up.to(total.dtype), **{"activation": "silu", **layer}).to(dtype)
             result = _project(intermediate, "down", layer, expert, quantizes).to(total.dtype)
             total.index_add_(0, tokens, result * expert_weights[tokens, choices, None])
     return total.to(dtype)

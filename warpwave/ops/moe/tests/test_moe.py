@@ -259,3 +259,8 @@ def test_an_intermediate_that_lies_between_two_fp8_codes(target, op):
     """One of this token's largest takes the other code if the gate is rounded too, which halves the row's error."""
     arguments = CASES[op].fuzz(op, Fuzz(237, CASES[op].dtypes, is_long=True))
     check(target, op, arguments | {name: arguments[name][233:234] for name in ("x", "expert_ids", "expert_weights")})
+
+
+def test_short_rows_where_a_twice_rounded_activation_is_right_by_luck(target):
+    """Held to that, torch's own matmuls with a fused activation missed the bound on a row of eight."""
+    check(target, MOE, CASES[MOE].fuzz(MOE, Fuzz(2245, CASES[MOE].dtypes, is_long=True)))
