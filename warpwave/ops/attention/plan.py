@@ -52,6 +52,7 @@ class AttentionPlan:
             # Room for any back end's schedule, even in the int32 words that JAX gives for int64.
             _PLAN.allocate("kv_lens", kv_lens, (32 * requests + 32,), "int64"),
         )
+        self._batch = (page_table, *self._planned, *visibility)
         self.update()
 
     def update(self) -> None:
@@ -91,7 +92,7 @@ class AttentionPlan:
             self._check_fit(q, k_cache)
         output, lse = attention_outputs(PAGED, q, "v_cache", v_cache, out, return_lse, "q", q_scale)
         PAGED.run(
-            q, k_cache, v_cache, self._page_table, *self._planned, *self._visibility,
+            q, k_cache, v_cache, *self._batch,
             scale, soft_cap, sinks, alibi_slopes, mask, bidirectional_ends, q_scale, k_scale, v_scale,
             workspace, output, lse, self._backend,
         )  # fmt: skip
