@@ -20,7 +20,10 @@ _checked = set()
 
 
 @pytest.fixture(autouse=True)
-def every_variant_checked(monkeypatch, record_property):
+def every_variant_checked(request, monkeypatch, record_property):
+    if "interpreted_gpu" in request.fixturenames:
+        # Set up first, so that it is still there for the checks.
+        request.getfixturevalue("interpreted_gpu")
     calls = {}
 
     def choose(call, arguments, requested):
