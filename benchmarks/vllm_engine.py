@@ -24,6 +24,8 @@ import filelock
 
 _BATCHES = (1, 8, 32)
 _REPLAYS = 30
+# Enough tokens to know a mean difference to about 3%, in batches that the graphs must pad.
+_LOGPROB_BATCHES, _LOGPROB_REQUESTS = 8, 11
 # In one process, every run has the same batches.
 _ENVIRONMENT = {"VLLM_ENABLE_V1_MULTIPROCESSING": "0", "VLLM_NO_USAGE_STATS": "1", "HF_HUB_OFFLINE": "1"}
 _ENVIRONMENT |= {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
@@ -73,9 +75,12 @@ class _Job:
             engine["speculative_config"] = {**drafts, "prompt_lookup_min": 1, "prompt_lookup_max": 3}
         with patch.object(DummyModelLoader, "load_weights", vllm_models.load_weights):
             self.llm = vllm.LLM(str(folder), load_format="dummy", skip_tokenizer_init=True, **engine | options.engine)
-        draw, tokens = random.Random(0), range(3, config["vocab_size"])
-        self.prompts = [draw.choices(tokens, k=draw.randint(*options.input)) for _ in range(options.requests)]
+        self.vocabulary, self.lengths = range(3, config["vocab_size"]), options.input
+        self.prompts = self.draw_prompts(random.Random(0), options.requests)
         self.filters = {"temperature": 0.8, "top_k": 50, "top_p": 0.9} if options.sample else {"temperature": 0}
+
+    def draw_prompts(self, draw: random.Random, count: int) -> list[list[int]]:
+        return [draw.choices(self.vocabulary, k=draw.randint(*self.lengths)) for _ in range(count)]
 
     def generate(self, prompts: list[list[int]], tokens: int, is_forced: bool = False, **wanted: Any) -> Any:
         """With `is_forced` each request repeats its first token, so that every engine reads the same experts."""
@@ -89,10 +94,13 @@ class _Job:
 
     def logprobs(self) -> list[list[tuple[int, float]]]:
         """Of greedy tokens. In the second round the prefixes are cached, and the rest is long or short."""
-        first = self.prompts[:11]
-        second = [prompt + prompt[: 5 if i % 2 else 300] for i, prompt in enumerate(first)]
-        second = [prompt[: self.llm.model_config.max_model_len - 8] for prompt in second]
-        results = [each for batch in (first, second) for each in self.generate(batch, 8, temperature=0, logprobs=0)]
+        draw, results = random.Random(1), []
+        for _ in range(_LOGPROB_BATCHES):
+            first = self.draw_prompts(draw, _LOGPROB_REQUESTS)
+            second = [prompt + prompt[: 5 if i % 2 else 300] for i, prompt in enumerate(first)]
+            second = [prompt[: self.llm.model_config.max_model_len - 8] for prompt in second]
+            for batch in (first, second):
+                results += self.generate(batch, 8, temperature=0, logprobs=0)
         outputs = [result.outputs[0] for result in results]
         return [[(t, p[t].logprob) for t, p in zip(x.token_ids, x.logprobs, strict=True)] for x in outputs]
 
@@ -161,7 +169,8 @@ def _differences(first: Any, second: Any) -> str:
             gaps.append(abs(logprob - other_logprob))
             if token != other_token:
                 break
-    return f"logprobs differ by {statistics.mean(gaps):.4f}, at most {max(gaps):.3f}, over {len(gaps)} tokens"
+    mean, error = statistics.mean(gaps), statistics.stdev(gaps) / len(gaps) ** 0.5
+    return f"logprobs differ by {mean:.4f} ± {error:.4f}, at most {max(gaps):.3f}, over {len(gaps)} tokens"
 
 
 def _compare(paths: list[Path]) -> None:
