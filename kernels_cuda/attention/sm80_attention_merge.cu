@@ -9,7 +9,9 @@
 #include "portable/attention/merge.h"
 
 constexpr int kRuns = kValueDim / 8;  // A lane merges a run of eight columns,
-constexpr int kPartsAtOnce = 4;       // from this many parts at a time.
+/// from this many parts at a time. The registers hold two, so four take several trips to L2, which pays only for
+/// drafts' many rows.
+constexpr int kPartsAtOnce = kRowBlocks > 1 ? 4 : 2;
 
 /// With `is_warmup`, goes through the motions without touching memory.
 WARPWAVE_DEVICE void merge(const Params& p, const MergeJob& job, bool is_warmup) {

@@ -22,7 +22,8 @@ WARPWAVE_DEVICE int row_of(const Params& p, uint32 token, int choice) {
   return kSorted ? p.row_of_pair[pair] : p.pairs.expert(token, choice) < 0 ? -1 : int(pair);
 }
 
-WARPWAVE_KERNEL(moe_combine, kThreads) {
+// Left to aim at more blocks, the assembler would save registers by reading the rows in several trips.
+WARPWAVE_KERNEL(moe_combine, kThreads, 4) {
   const uint32 index = uint32(block_index()) * kThreads + thread_index(), token = index / p.threads_per_token;
   const auto column = [&](int vector) {
     return (index % p.threads_per_token + vector * p.threads_per_token) * kVector;

@@ -51,6 +51,7 @@ WARPWAVE_DEVICE int thread_index() { return __builtin_amdgcn_workitem_id_x(); }
 WARPWAVE_DEVICE int block_index() { return __builtin_amdgcn_workgroup_id_x(); }
 WARPWAVE_DEVICE void wait_for_prior_kernel() {}
 WARPWAVE_DEVICE void allow_next_kernel() {}
+WARPWAVE_DEVICE void keep_packed(uint32&) {}
 
 WARPWAVE_DEVICE void block_barrier() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
@@ -112,6 +113,9 @@ WARPWAVE_DEVICE void allow_next_kernel() {
 /// Every kernel calls this before it touches global memory.
 WARPWAVE_DEVICE void wait_for_prior_kernel() { join_prior_kernel(), allow_next_kernel(); }
 WARPWAVE_DEVICE void block_barrier() { __syncthreads(); }
+
+/// After a conditional load. The compiler would unpack the word under the condition, and so wait for each load in turn.
+WARPWAVE_DEVICE void keep_packed(uint32& word) { asm("" : "+r"(word)); }
 
 WARPWAVE_DEVICE uint32 shuffle_xor_bits(uint32 bits, int lanes) { return __shfl_xor_sync(~0u, bits, lanes); }
 
