@@ -23,7 +23,7 @@ WARPWAVE_DEVICE int row_of(const Params& p, uint32 token, int choice) {
 }
 
 // Left to aim at more blocks, the assembler would save registers by reading the rows in several trips.
-WARPWAVE_KERNEL(moe_combine, kThreads, 4) {
+WARPWAVE_KERNEL(moe_combine, kThreads, 2) {
   const uint32 index = uint32(block_index()) * kThreads + thread_index(), token = index / p.threads_per_token;
   const auto column = [&](int vector) {
     return (index % p.threads_per_token + vector * p.threads_per_token) * kVector;

@@ -26,7 +26,7 @@ WARPWAVE_DEVICE Vector<T, kSize> load_vector(const T* row, int64 stride, int col
   if constexpr (kDense) {
     auto words = bit_cast<Words<T, kSize>>(vector);
     if (column < end) words = *reinterpret_cast<const Words<T, kSize>*>(row + column);
-    if constexpr (sizeof(T) < 4) {
+    if constexpr (sizeof(T) == 2) {
 #pragma unroll
       for (uint32& word : words.item) keep_packed(word);
     }
