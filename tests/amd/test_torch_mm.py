@@ -1,5 +1,7 @@
 """The `torch_mm` back end: when it leads, and the experts around a grouped matmul that runs on the CPU."""
 
+from functools import partial
+
 import pytest
 import torch
 
@@ -63,3 +65,24 @@ def test_the_experts_around_a_grouped_matmul(case, options, monkeypatch):
         for _ in range(2):
             check(Target("torch_mm"), "moe", arguments)
             assert not vars(torch_mm._held), "torch's last result has been freed"
+
+
+@pytest.mark.parametrize("allowed", [(True, True, False), (False, True, True)])
+def test_torch_sums_in_float32_and_keeps_the_callers_settings(allowed, monkeypatch, request):
+    interpreter.require_toolchain()
+    settings, multiply, seen = torch.backends.cuda.matmul, torch.mm, []
+    names = [f"allow_{dtype}_reduced_precision_reduction" for dtype in ("fp16", "bf16")] + ["allow_fp16_accumulation"]
+    for name, value in zip(names, allowed, strict=True):
+        request.addfinalizer(partial(setattr, settings, name, getattr(settings, name)))
+        setattr(settings, name, value)
+
+    def noting(*operands, out):
+        seen.append([getattr(settings, name) for name in names])
+        multiply(*operands, out=out)
+
+    monkeypatch.setattr(torch, "mm", noting)
+    monkeypatch.setenv("WARPWAVE_SELF_CHECK", "0")
+    with interpreter.interpreted("gfx950"):
+        check(Target("torch_mm"), "linear", linear_arguments("plain", 40, 16, 64))
+    assert seen == [[False] * 3]
+    assert tuple(getattr(settings, name) for name in names) == allowed

@@ -1,9 +1,11 @@
 """torch's own matmuls as steps of a recipe, for the products that the matrix units bound."""
 
+import contextlib
 import ctypes
 import functools
 import sys
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -17,6 +19,13 @@ from warpwave.jit import params
 _WORDS = 8
 # A grouped product's result, until the kernel that reads it has been launched.
 _held = threading.local()
+# torch has these for the whole process, and the first two are on by default.
+_16_BIT_SUMS = (
+    "allow_fp16_reduced_precision_reduction",
+    "allow_bf16_reduced_precision_reduction",
+    "allow_fp16_accumulation",
+)
+_settings_lock = threading.Lock()
 
 
 def operand(tensor: TensorInfo | None, address: params.Field | None = None) -> params.Field:
@@ -40,6 +49,18 @@ def _memory(address: int, size: int, device: int) -> Any:
 def _on_stream(handle: int, device: int) -> Any:
     cuda = sys.modules["torch"].cuda
     return cuda.stream(cuda.ExternalStream(handle, device) if handle else cuda.default_stream(device))
+
+
+@contextlib.contextmanager
+def _float32_sums() -> Iterator[None]:
+    """Where cuBLAS splits K, it would round each part to 16 bits, which breaks the tolerance."""
+    settings = sys.modules["torch"].backends.cuda.matmul
+    with _settings_lock, contextlib.ExitStack() as restore:
+        for name in _16_BIT_SUMS:
+            if getattr(settings, name):
+                setattr(settings, name, False)
+                restore.callback(setattr, settings, name, True)
+        yield
 
 
 @dataclass(frozen=True)
@@ -77,7 +98,7 @@ class Product:
         _held.result = None
         if self.is_grouped and not out[0]:
             return
-        with _on_stream(stream, self.device):
+        with _on_stream(stream, self.device), _float32_sums():
             x, weight = (self._tensor(each, dtype) for each in inputs)
             if self.is_grouped:
                 # It has no public name before torch 2.10.

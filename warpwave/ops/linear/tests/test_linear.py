@@ -38,6 +38,13 @@ def test_each_token_count(target, op, kind, tokens):
 
 
 @pytest.mark.big
+@pytest.mark.parametrize("dtype", ["bf16", "fp16"])
+def test_the_parts_of_a_split_k_stay_in_float32(target, op, dtype):
+    """cuBLAS splits K for so few rows. Parts in 16 bits show where a sum cancels and its gate is large."""
+    check(target, op, linear_arguments("plain", 441, 18, 1120, DTYPES[dtype]) | {"activation": "gelu_tanh"})
+
+
+@pytest.mark.big
 @pytest.mark.parametrize("kind", KINDS[2:])
 @pytest.mark.parametrize(("rows", "width", "activation"), [(2600, 4224, None), (17_216, 4096, "silu")])
 def test_a_layer_of_a_model(target, op, kind, rows, width, activation):
