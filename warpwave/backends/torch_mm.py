@@ -105,7 +105,8 @@ class Product:
                 result = torch._grouped_mm(x, weight.mT, offs=self._tensor(last, torch.int32)).contiguous()
                 _held.result, ctypes.c_void_p.from_address(out[0]).value = result, result.data_ptr()
             elif last[0]:
-                torch.addmm(self._tensor(last, dtype), x, weight.T, out=self._tensor(out, dtype))
+                # Given a vector, cuBLAS would round the sum of a split K before it added the bias.
+                self._tensor(out, dtype).copy_(self._tensor(last, dtype)).addmm_(x, weight.T)
             else:
                 torch.mm(x, weight.T, out=self._tensor(out, dtype))
 
