@@ -42,55 +42,55 @@ runs:
     torch: 2.13.0+cpu
     rows:
       cuda:
-        delta_rule: {sources: 431c1e3da3, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_plan, recurrent_step, sm80_recurrent_prepare, sm80_recurrent_scan]}
-        indexer_scores: {sources: e20bf02988, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_indexer]}
-        linear: {sources: 1c9388bc5e, passed: 2, dtypes: [bfloat16, float16], features: [bias], kernels: [linear_merge, sm80_linear_tiles]}
-        lora: {sources: 2ed686f68e, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_lora_expand, sm80_lora_shrink]}
-        lora_expand: {sources: 32412261df, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_lora_expand]}
-        lora_shrink: {sources: 186041de24, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_lora_shrink]}
-        mamba2: {sources: 431c1e3da3, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_plan, recurrent_step, sm80_recurrent_prepare, sm80_recurrent_scan]}
-        mla_attention: {sources: 0543ffbc8a, passed: 2, dtypes: [bfloat16, float16], head_sizes: [512/64], features: [lse], kernels: [mla_merge, sm80_mla]}
-        moe: {sources: 24e8d19494, passed: 2, dtypes: [bfloat16, float16], features: [expert_map], kernels: [moe_combine, moe_group, sm80_moe_gemm]}
-        paged_attention: {sources: 6310d2f7e3, passed: 2, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse], kernels: [sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm80_attention_prefill]}
-        plan_attention: {sources: c4bd08630c, passed: 2, dtypes: [int32], kernels: [sm80_attention_plan]}
-        ragged_attention: {sources: 6310d2f7e3, passed: 2, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse], kernels: [sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm80_attention_prefill]}
-        sparse_mla_attention: {sources: 3d734e336a, passed: 2, dtypes: [bfloat16, float16], head_sizes: [512/64], features: [lse], kernels: [mla_list_slots, mla_merge, sm80_mla]}
+        delta_rule: {sources: eeeaa05d62, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_plan, recurrent_step, sm80_recurrent_prepare, sm80_recurrent_scan]}
+        indexer_scores: {sources: c526aeab80, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_indexer]}
+        linear: {sources: 7e3ecbefb7, passed: 2, dtypes: [bfloat16, float16], features: [bias], kernels: [linear_merge, sm80_linear_tiles]}
+        lora: {sources: a2ea6ce494, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_lora_expand, sm80_lora_shrink]}
+        lora_expand: {sources: 7206983579, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_lora_expand]}
+        lora_shrink: {sources: 175b06a2b6, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_lora_shrink]}
+        mamba2: {sources: eeeaa05d62, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_plan, recurrent_step, sm80_recurrent_prepare, sm80_recurrent_scan]}
+        mla_attention: {sources: 6d09c0b067, passed: 2, dtypes: [bfloat16, float16], head_sizes: [512/64], features: [lse], kernels: [mla_merge, sm80_mla]}
+        moe: {sources: 52df066984, passed: 2, dtypes: [bfloat16, float16], features: [expert_map], kernels: [moe_combine, moe_group, sm80_moe_gemm]}
+        paged_attention: {sources: ddae1d5459, passed: 2, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse], kernels: [sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm80_attention_prefill]}
+        plan_attention: {sources: 28c9b08009, passed: 2, dtypes: [int32], kernels: [sm80_attention_plan]}
+        ragged_attention: {sources: ddae1d5459, passed: 2, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse], kernels: [sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm80_attention_prefill]}
+        sparse_mla_attention: {sources: c3148ad34e, passed: 2, dtypes: [bfloat16, float16], head_sizes: [512/64], features: [lse], kernels: [mla_list_slots, mla_merge, sm80_mla]}
       portable:
-        add_rmsnorm: {sources: 906aee495d, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
-        add_rmsnorm_fp8: {sources: 906aee495d, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
-        append_indexer: {sources: 8c7c8beff5, passed: 2, dtypes: [bfloat16, float16], kernels: [append_rows]}
-        append_kv: {sources: 713d9aa0eb, passed: 2, dtypes: [bfloat16, float16], kernels: [rope_append]}
-        append_mla: {sources: 713d9aa0eb, passed: 2, dtypes: [bfloat16, float16], kernels: [rope_append]}
-        causal_conv: {sources: eac47046fc, passed: 2, dtypes: [bfloat16, float16], kernels: [causal_conv]}
-        delta_rule: {sources: d4c9e7d4a1, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_step]}
-        gated_rmsnorm: {sources: 998d01c059, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_norm]}
-        gelu_and_mul: {sources: 265ca05024, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_activation]}
-        gelu_tanh_and_mul: {sources: 265ca05024, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_activation]}
-        gemma_add_rmsnorm: {sources: 906aee495d, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
-        gemma_rmsnorm: {sources: 906aee495d, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
-        layernorm: {sources: 906aee495d, passed: 2, dtypes: [bfloat16, float16], features: [bias], kernels: [norm]}
-        lora: {sources: ec080a9d77, passed: 2, dtypes: [bfloat16, float16], kernels: [lora_expand_vectors, lora_shrink_vectors]}
-        lora_expand: {sources: 0d1578c4a1, passed: 2, dtypes: [bfloat16, float16], kernels: [lora_expand_vectors]}
-        lora_shrink: {sources: 8bc04432ae, passed: 2, dtypes: [bfloat16, float16], kernels: [lora_shrink_vectors]}
-        mamba2: {sources: d4c9e7d4a1, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_step]}
-        mask_top_k: {sources: 876d76639f, passed: 2, dtypes: [bfloat16, float16], features: [top_k], kernels: [apply_threshold, bracket, gather_candidates, histogram, row_stats, select_threshold]}
-        merge_states: {sources: 1ab03eca8e, passed: 2, dtypes: [bfloat16, float16], kernels: [merge_states]}
-        quantize_fp8: {sources: 1e62d7f4db, passed: 2, dtypes: [bfloat16, float16], kernels: [quantize]}
-        renormalize: {sources: 876d76639f, passed: 2, dtypes: [bfloat16, float16], features: [top_k, top_p], kernels: [apply_threshold, bracket, gather_candidates, histogram, row_stats, select_threshold]}
-        rmsnorm: {sources: 906aee495d, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
-        rmsnorm_fp8: {sources: 906aee495d, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
-        rope: {sources: 713d9aa0eb, passed: 2, dtypes: [bfloat16, float16], kernels: [rope_append]}
-        rope_append_kv: {sources: 713d9aa0eb, passed: 2, dtypes: [bfloat16, float16], features: [qk_norm], kernels: [rope_append]}
-        route_experts: {sources: ca6c584429, passed: 2, dtypes: [bfloat16, float16], features: [bias, groups], kernels: [moe_route]}
-        sample: {sources: 7bf6a6fd6f, passed: 2, dtypes: [bfloat16, float16], features: [min_p, top_k, top_p], kernels: [bracket, gather_candidates, histogram, row_stats, select_threshold]}
-        sample_from_probs: {sources: 38a2d1cb09, passed: 2, dtypes: [bfloat16, float16], kernels: [sample]}
-        scale: {sources: 85abddb96f, passed: 2, dtypes: [bfloat16, float16], kernels: [scale]}
-        sigmoid_gate: {sources: 08c2cdde3b, passed: 2, dtypes: [bfloat16, float16], kernels: [sigmoid_gate]}
-        silu_and_mul: {sources: 265ca05024, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_activation]}
-        silu_and_mul_fp8: {sources: 1e62d7f4db, passed: 2, dtypes: [bfloat16, float16], kernels: [quantize]}
-        softmax: {sources: 1ccb60802f, passed: 2, dtypes: [bfloat16, float16], kernels: [apply_threshold, row_stats]}
-        top_k_indices: {sources: 629c27c176, passed: 2, dtypes: [bfloat16, float16], kernels: [top_k_indices]}
-        verify_draft: {sources: 1b0b40bf25, passed: 2, dtypes: [bfloat16, float16], kernels: [verify_draft]}
+        add_rmsnorm: {sources: daa22ac6c9, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
+        add_rmsnorm_fp8: {sources: daa22ac6c9, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
+        append_indexer: {sources: 9e385f3846, passed: 2, dtypes: [bfloat16, float16], kernels: [append_rows]}
+        append_kv: {sources: 076b2d3480, passed: 2, dtypes: [bfloat16, float16], kernels: [rope_append]}
+        append_mla: {sources: 076b2d3480, passed: 2, dtypes: [bfloat16, float16], kernels: [rope_append]}
+        causal_conv: {sources: 604f5d7105, passed: 2, dtypes: [bfloat16, float16], kernels: [causal_conv]}
+        delta_rule: {sources: ddbc02df67, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_step]}
+        gated_rmsnorm: {sources: 4e5eca9819, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_norm]}
+        gelu_and_mul: {sources: fdbbf07797, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_activation]}
+        gelu_tanh_and_mul: {sources: fdbbf07797, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_activation]}
+        gemma_add_rmsnorm: {sources: daa22ac6c9, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
+        gemma_rmsnorm: {sources: daa22ac6c9, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
+        layernorm: {sources: daa22ac6c9, passed: 2, dtypes: [bfloat16, float16], features: [bias], kernels: [norm]}
+        lora: {sources: 65cc0909e8, passed: 2, dtypes: [bfloat16, float16], kernels: [lora_expand_vectors, lora_shrink_vectors]}
+        lora_expand: {sources: c8c67e6c01, passed: 2, dtypes: [bfloat16, float16], kernels: [lora_expand_vectors]}
+        lora_shrink: {sources: 84648b231c, passed: 2, dtypes: [bfloat16, float16], kernels: [lora_shrink_vectors]}
+        mamba2: {sources: ddbc02df67, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_step]}
+        mask_top_k: {sources: 2dc1dcffd4, passed: 2, dtypes: [bfloat16, float16], features: [top_k], kernels: [apply_threshold, bracket, gather_candidates, histogram, row_stats, select_threshold]}
+        merge_states: {sources: cbc0c5c45b, passed: 2, dtypes: [bfloat16, float16], kernels: [merge_states]}
+        quantize_fp8: {sources: d24a745531, passed: 2, dtypes: [bfloat16, float16], kernels: [quantize]}
+        renormalize: {sources: 2dc1dcffd4, passed: 2, dtypes: [bfloat16, float16], features: [top_k, top_p], kernels: [apply_threshold, bracket, gather_candidates, histogram, row_stats, select_threshold]}
+        rmsnorm: {sources: daa22ac6c9, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
+        rmsnorm_fp8: {sources: daa22ac6c9, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
+        rope: {sources: 076b2d3480, passed: 2, dtypes: [bfloat16, float16], kernels: [rope_append]}
+        rope_append_kv: {sources: 076b2d3480, passed: 2, dtypes: [bfloat16, float16], features: [qk_norm], kernels: [rope_append]}
+        route_experts: {sources: 91dba9861c, passed: 2, dtypes: [bfloat16, float16], features: [bias, groups], kernels: [moe_route]}
+        sample: {sources: 582b4ed87b, passed: 2, dtypes: [bfloat16, float16], features: [min_p, top_k, top_p], kernels: [bracket, gather_candidates, histogram, row_stats, select_threshold]}
+        sample_from_probs: {sources: 440200f417, passed: 2, dtypes: [bfloat16, float16], kernels: [sample]}
+        scale: {sources: b55fb3a616, passed: 2, dtypes: [bfloat16, float16], kernels: [scale]}
+        sigmoid_gate: {sources: 34d277ba9d, passed: 2, dtypes: [bfloat16, float16], kernels: [sigmoid_gate]}
+        silu_and_mul: {sources: fdbbf07797, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_activation]}
+        silu_and_mul_fp8: {sources: d24a745531, passed: 2, dtypes: [bfloat16, float16], kernels: [quantize]}
+        softmax: {sources: 8554203fa9, passed: 2, dtypes: [bfloat16, float16], kernels: [apply_threshold, row_stats]}
+        top_k_indices: {sources: 89a045896c, passed: 2, dtypes: [bfloat16, float16], kernels: [top_k_indices]}
+        verify_draft: {sources: ea1f99b552, passed: 2, dtypes: [bfloat16, float16], kernels: [verify_draft]}
 
   - skus: [H100]
     level: measured
@@ -247,57 +247,57 @@ runs:
     torch: 2.13.0+cpu
     rows:
       cuda:
-        delta_rule: {sources: 431c1e3da3, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_plan, recurrent_step, sm80_recurrent_prepare, sm80_recurrent_scan]}
-        indexer_scores: {sources: e20bf02988, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_indexer]}
-        linear: {sources: 1c9388bc5e, passed: 2, dtypes: [bfloat16, float16], features: [bias], kernels: [linear_merge, sm80_linear_tiles]}
-        lora: {sources: 2ed686f68e, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_lora_expand, sm80_lora_shrink]}
-        lora_expand: {sources: 32412261df, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_lora_expand]}
-        lora_shrink: {sources: 186041de24, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_lora_shrink]}
-        mamba2: {sources: 431c1e3da3, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_plan, recurrent_step, sm80_recurrent_prepare, sm80_recurrent_scan]}
-        mla_attention: {sources: 0543ffbc8a, passed: 2, dtypes: [bfloat16, float16], head_sizes: [512/64], features: [lse], kernels: [mla_merge, sm80_mla]}
-        moe: {sources: 24e8d19494, passed: 2, dtypes: [bfloat16, float16], features: [expert_map], kernels: [moe_combine, moe_group, sm80_moe_gemm]}
-        paged_attention: {sources: 6310d2f7e3, passed: 2, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse], kernels: [sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm80_attention_prefill]}
-        plan_attention: {sources: c4bd08630c, passed: 2, dtypes: [int32], kernels: [sm80_attention_plan]}
-        ragged_attention: {sources: 6310d2f7e3, passed: 2, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse], kernels: [sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm80_attention_prefill]}
-        sparse_mla_attention: {sources: 3d734e336a, passed: 2, dtypes: [bfloat16, float16], head_sizes: [512/64], features: [lse], kernels: [mla_list_slots, mla_merge, sm80_mla]}
+        delta_rule: {sources: eeeaa05d62, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_plan, recurrent_step, sm80_recurrent_prepare, sm80_recurrent_scan]}
+        indexer_scores: {sources: c526aeab80, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_indexer]}
+        linear: {sources: 7e3ecbefb7, passed: 2, dtypes: [bfloat16, float16], features: [bias], kernels: [linear_merge, sm80_linear_tiles]}
+        lora: {sources: a2ea6ce494, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_lora_expand, sm80_lora_shrink]}
+        lora_expand: {sources: 7206983579, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_lora_expand]}
+        lora_shrink: {sources: 175b06a2b6, passed: 2, dtypes: [bfloat16, float16], kernels: [sm80_lora_shrink]}
+        mamba2: {sources: eeeaa05d62, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_plan, recurrent_step, sm80_recurrent_prepare, sm80_recurrent_scan]}
+        mla_attention: {sources: 6d09c0b067, passed: 2, dtypes: [bfloat16, float16], head_sizes: [512/64], features: [lse], kernels: [mla_merge, sm80_mla]}
+        moe: {sources: 52df066984, passed: 2, dtypes: [bfloat16, float16], features: [expert_map], kernels: [moe_combine, moe_group, sm80_moe_gemm]}
+        paged_attention: {sources: ddae1d5459, passed: 2, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse], kernels: [sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm80_attention_prefill]}
+        plan_attention: {sources: 28c9b08009, passed: 2, dtypes: [int32], kernels: [sm80_attention_plan]}
+        ragged_attention: {sources: ddae1d5459, passed: 2, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse], kernels: [sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm80_attention_prefill]}
+        sparse_mla_attention: {sources: c3148ad34e, passed: 2, dtypes: [bfloat16, float16], head_sizes: [512/64], features: [lse], kernels: [mla_list_slots, mla_merge, sm80_mla]}
       portable:
-        add_rmsnorm: {sources: 906aee495d, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
-        add_rmsnorm_fp8: {sources: 906aee495d, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
-        append_indexer: {sources: 8c7c8beff5, passed: 2, dtypes: [bfloat16, float16], kernels: [append_rows]}
-        append_kv: {sources: 713d9aa0eb, passed: 2, dtypes: [bfloat16, float16], kernels: [rope_append]}
-        append_mla: {sources: 713d9aa0eb, passed: 2, dtypes: [bfloat16, float16], kernels: [rope_append]}
-        causal_conv: {sources: eac47046fc, passed: 2, dtypes: [bfloat16, float16], kernels: [causal_conv]}
-        delta_rule: {sources: d4c9e7d4a1, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_step]}
-        gated_rmsnorm: {sources: 998d01c059, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_norm]}
-        gelu_and_mul: {sources: 265ca05024, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_activation]}
-        gelu_tanh_and_mul: {sources: 265ca05024, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_activation]}
-        gemma_add_rmsnorm: {sources: 906aee495d, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
-        gemma_rmsnorm: {sources: 906aee495d, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
-        layernorm: {sources: 906aee495d, passed: 2, dtypes: [bfloat16, float16], features: [bias], kernels: [norm]}
-        lora: {sources: ec080a9d77, passed: 2, dtypes: [bfloat16, float16], kernels: [lora_expand_vectors, lora_shrink_vectors]}
-        lora_expand: {sources: 0d1578c4a1, passed: 2, dtypes: [bfloat16, float16], kernels: [lora_expand_vectors]}
-        lora_shrink: {sources: 8bc04432ae, passed: 2, dtypes: [bfloat16, float16], kernels: [lora_shrink_vectors]}
-        mamba2: {sources: d4c9e7d4a1, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_step]}
-        mask_top_k: {sources: 876d76639f, passed: 2, dtypes: [bfloat16, float16], features: [top_k], kernels: [apply_threshold, bracket, gather_candidates, histogram, row_stats, select_threshold]}
-        merge_states: {sources: 1ab03eca8e, passed: 2, dtypes: [bfloat16, float16], kernels: [merge_states]}
-        quantize_fp8: {sources: 1e62d7f4db, passed: 2, dtypes: [bfloat16, float16], kernels: [quantize]}
-        renormalize: {sources: 876d76639f, passed: 2, dtypes: [bfloat16, float16], features: [top_k, top_p], kernels: [apply_threshold, bracket, gather_candidates, histogram, row_stats, select_threshold]}
-        rmsnorm: {sources: 906aee495d, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
-        rmsnorm_fp8: {sources: 906aee495d, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
-        rope: {sources: 713d9aa0eb, passed: 2, dtypes: [bfloat16, float16], kernels: [rope_append]}
-        rope_append_kv: {sources: 713d9aa0eb, passed: 2, dtypes: [bfloat16, float16], features: [qk_norm], kernels: [rope_append]}
-        route_experts: {sources: ca6c584429, passed: 2, dtypes: [bfloat16, float16], features: [bias, groups], kernels: [moe_route]}
-        sample: {sources: 7bf6a6fd6f, passed: 2, dtypes: [bfloat16, float16], features: [min_p, top_k, top_p], kernels: [bracket, gather_candidates, histogram, row_stats, select_threshold]}
-        sample_from_probs: {sources: 38a2d1cb09, passed: 2, dtypes: [bfloat16, float16], kernels: [sample]}
-        scale: {sources: 85abddb96f, passed: 2, dtypes: [bfloat16, float16], kernels: [scale]}
-        sigmoid_gate: {sources: 08c2cdde3b, passed: 2, dtypes: [bfloat16, float16], kernels: [sigmoid_gate]}
-        silu_and_mul: {sources: 265ca05024, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_activation]}
-        silu_and_mul_fp8: {sources: 1e62d7f4db, passed: 2, dtypes: [bfloat16, float16], kernels: [quantize]}
-        softmax: {sources: 1ccb60802f, passed: 2, dtypes: [bfloat16, float16], kernels: [apply_threshold, row_stats]}
-        top_k_indices: {sources: 629c27c176, passed: 2, dtypes: [bfloat16, float16], kernels: [top_k_indices]}
-        verify_draft: {sources: 1b0b40bf25, passed: 2, dtypes: [bfloat16, float16], kernels: [verify_draft]}
+        add_rmsnorm: {sources: daa22ac6c9, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
+        add_rmsnorm_fp8: {sources: daa22ac6c9, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
+        append_indexer: {sources: 9e385f3846, passed: 2, dtypes: [bfloat16, float16], kernels: [append_rows]}
+        append_kv: {sources: 076b2d3480, passed: 2, dtypes: [bfloat16, float16], kernels: [rope_append]}
+        append_mla: {sources: 076b2d3480, passed: 2, dtypes: [bfloat16, float16], kernels: [rope_append]}
+        causal_conv: {sources: 604f5d7105, passed: 2, dtypes: [bfloat16, float16], kernels: [causal_conv]}
+        delta_rule: {sources: ddbc02df67, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_step]}
+        gated_rmsnorm: {sources: 4e5eca9819, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_norm]}
+        gelu_and_mul: {sources: fdbbf07797, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_activation]}
+        gelu_tanh_and_mul: {sources: fdbbf07797, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_activation]}
+        gemma_add_rmsnorm: {sources: daa22ac6c9, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
+        gemma_rmsnorm: {sources: daa22ac6c9, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
+        layernorm: {sources: daa22ac6c9, passed: 2, dtypes: [bfloat16, float16], features: [bias], kernels: [norm]}
+        lora: {sources: 65cc0909e8, passed: 2, dtypes: [bfloat16, float16], kernels: [lora_expand_vectors, lora_shrink_vectors]}
+        lora_expand: {sources: c8c67e6c01, passed: 2, dtypes: [bfloat16, float16], kernels: [lora_expand_vectors]}
+        lora_shrink: {sources: 84648b231c, passed: 2, dtypes: [bfloat16, float16], kernels: [lora_shrink_vectors]}
+        mamba2: {sources: ddbc02df67, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_step]}
+        mask_top_k: {sources: 2dc1dcffd4, passed: 2, dtypes: [bfloat16, float16], features: [top_k], kernels: [apply_threshold, bracket, gather_candidates, histogram, row_stats, select_threshold]}
+        merge_states: {sources: cbc0c5c45b, passed: 2, dtypes: [bfloat16, float16], kernels: [merge_states]}
+        quantize_fp8: {sources: d24a745531, passed: 2, dtypes: [bfloat16, float16], kernels: [quantize]}
+        renormalize: {sources: 2dc1dcffd4, passed: 2, dtypes: [bfloat16, float16], features: [top_k, top_p], kernels: [apply_threshold, bracket, gather_candidates, histogram, row_stats, select_threshold]}
+        rmsnorm: {sources: daa22ac6c9, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
+        rmsnorm_fp8: {sources: daa22ac6c9, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
+        rope: {sources: 076b2d3480, passed: 2, dtypes: [bfloat16, float16], kernels: [rope_append]}
+        rope_append_kv: {sources: 076b2d3480, passed: 2, dtypes: [bfloat16, float16], features: [qk_norm], kernels: [rope_append]}
+        route_experts: {sources: 91dba9861c, passed: 2, dtypes: [bfloat16, float16], features: [bias, groups], kernels: [moe_route]}
+        sample: {sources: 582b4ed87b, passed: 2, dtypes: [bfloat16, float16], features: [min_p, top_k, top_p], kernels: [bracket, gather_candidates, histogram, row_stats, select_threshold]}
+        sample_from_probs: {sources: 440200f417, passed: 2, dtypes: [bfloat16, float16], kernels: [sample]}
+        scale: {sources: b55fb3a616, passed: 2, dtypes: [bfloat16, float16], kernels: [scale]}
+        sigmoid_gate: {sources: 34d277ba9d, passed: 2, dtypes: [bfloat16, float16], kernels: [sigmoid_gate]}
+        silu_and_mul: {sources: fdbbf07797, passed: 2, dtypes: [bfloat16, float16], kernels: [gated_activation]}
+        silu_and_mul_fp8: {sources: d24a745531, passed: 2, dtypes: [bfloat16, float16], kernels: [quantize]}
+        softmax: {sources: 8554203fa9, passed: 2, dtypes: [bfloat16, float16], kernels: [apply_threshold, row_stats]}
+        top_k_indices: {sources: 89a045896c, passed: 2, dtypes: [bfloat16, float16], kernels: [top_k_indices]}
+        verify_draft: {sources: ea1f99b552, passed: 2, dtypes: [bfloat16, float16], kernels: [verify_draft]}
       torch_mm:
-        moe: {sources: b881eb038f, passed: 1, dtypes: [bfloat16], features: [expert_map], kernels: [gated_activation, moe_combine, moe_gather, moe_group]}
+        moe: {sources: c6f368e795, passed: 1, dtypes: [bfloat16], features: [expert_map], kernels: [gated_activation, moe_combine, moe_gather, moe_group]}
 
   - skus: [MI300X]
     level: emulated
@@ -307,7 +307,7 @@ runs:
     aiter: 0.1.7.post2.dev18 with ROCm 6.4.43484
     rows:
       aiter:
-        paged_attention: {sources: 38177a55aa, passed: 134, worst_error: 0.36, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse, page_indptr, soft_cap], kernels: [aiter_lse, aiter_tables, decode, prefill]}
+        paged_attention: {sources: 74f3426442, passed: 134, worst_error: 0.36, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse, page_indptr, soft_cap], kernels: [aiter_lse, aiter_tables, decode, prefill]}
 
   - skus: [MI300X]
     level: emulated
@@ -316,57 +316,57 @@ runs:
     torch: 2.13.0+cpu
     rows:
       hip:
-        delta_rule: {sources: dacd857219, passed: 87, worst_error: 0.68, dtypes: [bfloat16, float16], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [gfx942_recurrent_prepare, gfx942_recurrent_scan, recurrent_plan, recurrent_step]}
-        indexer_scores: {sources: b5fc00af78, passed: 42, worst_error: 0.16, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], features: [allow_fp8, fp8_kv], kernels: [gfx942_indexer]}
-        linear: {sources: ffd0f5f8e8, passed: 84, worst_error: 0.26, dtypes: [bfloat16, float16], features: [activation, allow_fp8, batch_invariant, bias, clamp, cut_blocks, fp8_weights, int4_weights, interleaved, mxfp4_weights, nvfp4_weights, row_scales, zero_points], kernels: [gfx942_linear_tiles, linear_merge]}
-        lora: {sources: 0a8fb7117f, passed: 89, worst_error: 0.43, dtypes: [bfloat16, float16], features: [batch_invariant], kernels: [gfx942_lora_expand, gfx942_lora_shrink, lora_expand_vectors, lora_group, lora_shrink_vectors]}
-        lora_expand: {sources: be8411014e, passed: 56, worst_error: 0.35, dtypes: [bfloat16, float16], features: [batch_invariant], kernels: [gfx942_lora_expand, lora_expand_vectors, lora_group]}
-        lora_shrink: {sources: b17b2f734f, passed: 55, worst_error: 0.24, dtypes: [bfloat16, float16], features: [batch_invariant], kernels: [gfx942_lora_shrink, lora_group, lora_shrink_vectors]}
-        mamba2: {sources: dacd857219, passed: 55, worst_error: 0.40, dtypes: [bfloat16, float16], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [gfx942_recurrent_prepare, gfx942_recurrent_scan, recurrent_plan, recurrent_step]}
-        mla_attention: {sources: 5d1f70b421, passed: 113, worst_error: 0.33, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [256/0, 512/0, 256/64, 512/64], features: [batch_invariant, fp8_kv, fp8_q, latent_scales, lse, page_indptr, sinks], kernels: [gfx942_mla, mla_merge]}
-        moe: {sources: 94bd8b8f58, passed: 129, worst_error: 0.53, dtypes: [bfloat16, float16], features: [batch_invariant, bias, clamp, cut_blocks, expert_map, fp8_weights, int4_weights, interleaved, mxfp4_weights, nvfp4_weights, relu2, row_scales, zero_points], kernels: [gfx942_moe_decoded, gfx942_moe_gemm, moe_combine, moe_count, moe_group, quantize]}
-        paged_attention: {sources: 1496ff3224, passed: 298, worst_error: 0.32, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [8, 13, 16, 32, 40, 64, 72, 80, 96, 128, 136, 224, 256, 320, 512, 64/40, 512/64, 192/128, 264/392, 512/448], features: [alibi_slopes, batch_invariant, bidirectional_ends, fp8_kv, fp8_q, lse, mask, page_indptr, sinks, soft_cap, window], kernels: [attention_merge, attention_plan, gfx942_attention, gfx942_attention_large]}
-        plan_attention: {sources: 9944323db5, passed: 26, dtypes: [int32, int64], features: [batch_invariant, page_indptr, window], kernels: [attention_plan]}
-        ragged_attention: {sources: 1496ff3224, passed: 47, worst_error: 0.46, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [64, 72, 128, 512, 192/128], features: [alibi_slopes, batch_invariant, bidirectional_ends, fp8_kv, fp8_q, lse, mask, sinks, soft_cap, window], kernels: [attention_merge, attention_plan, gfx942_attention, gfx942_attention_large]}
-        sparse_mla_attention: {sources: 8588c493e5, passed: 43, worst_error: 0.46, dtypes: [bfloat16, float16], head_sizes: [512/0, 256/64, 512/64], features: [batch_invariant, fp8_kv, latent_scales, lse, sinks], kernels: [gfx942_mla, mla_list_slots, mla_merge]}
+        delta_rule: {sources: 1783a212cd, passed: 87, worst_error: 0.68, dtypes: [bfloat16, float16], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [gfx942_recurrent_prepare, gfx942_recurrent_scan, recurrent_plan, recurrent_step]}
+        indexer_scores: {sources: 36a88662f6, passed: 42, worst_error: 0.16, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], features: [allow_fp8, fp8_kv], kernels: [gfx942_indexer]}
+        linear: {sources: 41cf1efdf6, passed: 84, worst_error: 0.26, dtypes: [bfloat16, float16], features: [activation, allow_fp8, batch_invariant, bias, clamp, cut_blocks, fp8_weights, int4_weights, interleaved, mxfp4_weights, nvfp4_weights, row_scales, zero_points], kernels: [gfx942_linear_tiles, linear_merge]}
+        lora: {sources: 91c925cac4, passed: 89, worst_error: 0.43, dtypes: [bfloat16, float16], features: [batch_invariant], kernels: [gfx942_lora_expand, gfx942_lora_shrink, lora_expand_vectors, lora_group, lora_shrink_vectors]}
+        lora_expand: {sources: 3cee1305cd, passed: 56, worst_error: 0.35, dtypes: [bfloat16, float16], features: [batch_invariant], kernels: [gfx942_lora_expand, lora_expand_vectors, lora_group]}
+        lora_shrink: {sources: 48b1e20c8e, passed: 55, worst_error: 0.24, dtypes: [bfloat16, float16], features: [batch_invariant], kernels: [gfx942_lora_shrink, lora_group, lora_shrink_vectors]}
+        mamba2: {sources: 1783a212cd, passed: 55, worst_error: 0.40, dtypes: [bfloat16, float16], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [gfx942_recurrent_prepare, gfx942_recurrent_scan, recurrent_plan, recurrent_step]}
+        mla_attention: {sources: 48b6eac103, passed: 113, worst_error: 0.33, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [256/0, 512/0, 256/64, 512/64], features: [batch_invariant, fp8_kv, fp8_q, latent_scales, lse, page_indptr, sinks], kernels: [gfx942_mla, mla_merge]}
+        moe: {sources: 007598a50c, passed: 130, worst_error: 0.57, dtypes: [bfloat16, float16], features: [batch_invariant, bias, clamp, cut_blocks, expert_map, fp8_weights, int4_weights, interleaved, mxfp4_weights, nvfp4_weights, relu2, row_scales, zero_points], kernels: [gfx942_moe_decoded, gfx942_moe_gemm, moe_combine, moe_count, moe_group, quantize]}
+        paged_attention: {sources: 2fbddd41ad, passed: 298, worst_error: 0.32, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [8, 13, 16, 32, 40, 64, 72, 80, 96, 128, 136, 224, 256, 320, 512, 64/40, 512/64, 192/128, 264/392, 512/448], features: [alibi_slopes, batch_invariant, bidirectional_ends, fp8_kv, fp8_q, lse, mask, page_indptr, sinks, soft_cap, window], kernels: [attention_merge, attention_plan, gfx942_attention, gfx942_attention_large]}
+        plan_attention: {sources: 87bcfc1de1, passed: 26, dtypes: [int32, int64], features: [batch_invariant, page_indptr, window], kernels: [attention_plan]}
+        ragged_attention: {sources: 2fbddd41ad, passed: 47, worst_error: 0.46, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [64, 72, 128, 512, 192/128], features: [alibi_slopes, batch_invariant, bidirectional_ends, fp8_kv, fp8_q, lse, mask, sinks, soft_cap, window], kernels: [attention_merge, attention_plan, gfx942_attention, gfx942_attention_large]}
+        sparse_mla_attention: {sources: cf9a03fd6b, passed: 43, worst_error: 0.46, dtypes: [bfloat16, float16], head_sizes: [512/0, 256/64, 512/64], features: [batch_invariant, fp8_kv, latent_scales, lse, sinks], kernels: [gfx942_mla, mla_list_slots, mla_merge]}
       portable:
-        add_rmsnorm: {sources: 906aee495d, passed: 52, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [float32_residual, no_weight], kernels: [norm]}
-        add_rmsnorm_fp8: {sources: 906aee495d, passed: 56, dtypes: [bfloat16, float16, float32], features: [float32_residual, no_weight], kernels: [norm]}
-        append_indexer: {sources: 8c7c8beff5, passed: 25, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [fp8_kv], kernels: [append_rows]}
-        append_kv: {sources: 713d9aa0eb, passed: 61, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [fp8_kv], kernels: [rope_append]}
-        append_mla: {sources: 9ff78523e2, passed: 38, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [fp8_kv, latent_scales], kernels: [append_rows, rope_append]}
-        causal_conv: {sources: eac47046fc, passed: 51, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [causal_conv]}
-        delta_rule: {sources: d4c9e7d4a1, passed: 88, worst_error: 0.25, dtypes: [bfloat16, float16, float32], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [recurrent_step]}
-        gated_rmsnorm: {sources: 998d01c059, passed: 40, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [gated_norm]}
-        gelu_and_mul: {sources: 265ca05024, passed: 43, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [clamp, interleaved], kernels: [gated_activation]}
-        gelu_tanh_and_mul: {sources: 265ca05024, passed: 42, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [clamp, interleaved], kernels: [gated_activation]}
-        gemma_add_rmsnorm: {sources: 906aee495d, passed: 47, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [float32_residual, no_weight], kernels: [norm]}
-        gemma_rmsnorm: {sources: 906aee495d, passed: 44, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [no_weight], kernels: [norm]}
-        layernorm: {sources: 906aee495d, passed: 47, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [bias, no_weight], kernels: [norm]}
-        lora: {sources: ec080a9d77, passed: 86, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [batch_invariant], kernels: [lora_expand_vectors, lora_shrink_vectors]}
-        lora_expand: {sources: 0d1578c4a1, passed: 57, worst_error: 0.28, dtypes: [bfloat16, float16, float32], features: [batch_invariant], kernels: [lora_expand_vectors]}
-        lora_shrink: {sources: 8bc04432ae, passed: 56, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [batch_invariant], kernels: [lora_shrink_vectors]}
-        mamba2: {sources: d4c9e7d4a1, passed: 56, worst_error: 0.24, dtypes: [bfloat16, float16, float32], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [recurrent_step]}
-        mask_top_k: {sources: 876d76639f, passed: 47, dtypes: [bfloat16, float16, float32], features: [top_k], kernels: [apply_threshold, bracket, gather_candidates, histogram, row_stats, select_threshold]}
-        merge_states: {sources: 1ab03eca8e, passed: 38, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [merge_states]}
-        quantize_fp8: {sources: 3e16382530, passed: 70, dtypes: [bfloat16, float16, float32], kernels: [quantize, reset_scale]}
-        renormalize: {sources: 876d76639f, passed: 65, worst_error: 0.28, dtypes: [bfloat16, float16, float32], features: [joint, top_k, top_p], kernels: [apply_threshold, bracket, gather_candidates, histogram, row_stats, select_threshold]}
-        rmsnorm: {sources: 906aee495d, passed: 44, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [no_weight], kernels: [norm]}
-        rmsnorm_fp8: {sources: 906aee495d, passed: 52, dtypes: [bfloat16, float16, float32], features: [no_weight], kernels: [norm]}
-        rope: {sources: 713d9aa0eb, passed: 56, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [mrope], kernels: [rope_append]}
-        rope_append_kv: {sources: 713d9aa0eb, passed: 86, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [fp8_kv, mrope, qk_norm, v_norm], kernels: [rope_append]}
-        route_experts: {sources: ca6c584429, passed: 65, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [bias, groups, is_padding, sqrtsoftplus], kernels: [moe_route]}
-        sample: {sources: 1784f9bcb0, passed: 96, worst_error: 0.19, dtypes: [bfloat16, float16, float32], features: [joint, logprob_out, min_p, top_k, top_p, valid_out], kernels: [bracket, gather_candidates, histogram, row_stats, sample, select_threshold]}
-        sample_from_probs: {sources: 1784f9bcb0, passed: 56, dtypes: [bfloat16, float16, float32], features: [joint, min_p, top_k, top_p, valid_out], kernels: [bracket, gather_candidates, histogram, row_stats, sample, select_threshold]}
-        scale: {sources: 85abddb96f, passed: 38, worst_error: 0.23, dtypes: [bfloat16, float16, float32], kernels: [scale]}
-        sigmoid_gate: {sources: 08c2cdde3b, passed: 41, worst_error: 0.23, dtypes: [bfloat16, float16, float32], kernels: [sigmoid_gate]}
-        silu_and_mul: {sources: 265ca05024, passed: 45, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [clamp, interleaved], kernels: [gated_activation]}
-        silu_and_mul_fp8: {sources: 1e62d7f4db, passed: 56, dtypes: [bfloat16, float16, float32], features: [clamp, interleaved], kernels: [quantize]}
-        softmax: {sources: 1ccb60802f, passed: 32, worst_error: 0.25, dtypes: [bfloat16, float16, float32], kernels: [apply_threshold, row_stats]}
-        top_k_indices: {sources: 629c27c176, passed: 42, dtypes: [bfloat16, float16, float32], kernels: [top_k_indices]}
-        verify_draft: {sources: 1b0b40bf25, passed: 44, dtypes: [bfloat16, float16, float32], kernels: [verify_draft]}
+        add_rmsnorm: {sources: daa22ac6c9, passed: 52, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [float32_residual, no_weight], kernels: [norm]}
+        add_rmsnorm_fp8: {sources: daa22ac6c9, passed: 56, dtypes: [bfloat16, float16, float32], features: [float32_residual, no_weight], kernels: [norm]}
+        append_indexer: {sources: 9e385f3846, passed: 25, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [fp8_kv], kernels: [append_rows]}
+        append_kv: {sources: 076b2d3480, passed: 61, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [fp8_kv], kernels: [rope_append]}
+        append_mla: {sources: 0a3623c9e4, passed: 38, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [fp8_kv, latent_scales], kernels: [append_rows, rope_append]}
+        causal_conv: {sources: 604f5d7105, passed: 51, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [causal_conv]}
+        delta_rule: {sources: ddbc02df67, passed: 88, worst_error: 0.25, dtypes: [bfloat16, float16, float32], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [recurrent_step]}
+        gated_rmsnorm: {sources: 4e5eca9819, passed: 40, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [gated_norm]}
+        gelu_and_mul: {sources: fdbbf07797, passed: 43, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [clamp, interleaved], kernels: [gated_activation]}
+        gelu_tanh_and_mul: {sources: fdbbf07797, passed: 42, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [clamp, interleaved], kernels: [gated_activation]}
+        gemma_add_rmsnorm: {sources: daa22ac6c9, passed: 47, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [float32_residual, no_weight], kernels: [norm]}
+        gemma_rmsnorm: {sources: daa22ac6c9, passed: 44, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [no_weight], kernels: [norm]}
+        layernorm: {sources: daa22ac6c9, passed: 47, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [bias, no_weight], kernels: [norm]}
+        lora: {sources: 65cc0909e8, passed: 86, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [batch_invariant], kernels: [lora_expand_vectors, lora_shrink_vectors]}
+        lora_expand: {sources: c8c67e6c01, passed: 57, worst_error: 0.28, dtypes: [bfloat16, float16, float32], features: [batch_invariant], kernels: [lora_expand_vectors]}
+        lora_shrink: {sources: 84648b231c, passed: 56, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [batch_invariant], kernels: [lora_shrink_vectors]}
+        mamba2: {sources: ddbc02df67, passed: 56, worst_error: 0.24, dtypes: [bfloat16, float16, float32], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [recurrent_step]}
+        mask_top_k: {sources: 2dc1dcffd4, passed: 47, dtypes: [bfloat16, float16, float32], features: [top_k], kernels: [apply_threshold, bracket, gather_candidates, histogram, row_stats, select_threshold]}
+        merge_states: {sources: cbc0c5c45b, passed: 38, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [merge_states]}
+        quantize_fp8: {sources: 2fa919006a, passed: 70, dtypes: [bfloat16, float16, float32], kernels: [quantize, reset_scale]}
+        renormalize: {sources: 2dc1dcffd4, passed: 65, worst_error: 0.28, dtypes: [bfloat16, float16, float32], features: [joint, top_k, top_p], kernels: [apply_threshold, bracket, gather_candidates, histogram, row_stats, select_threshold]}
+        rmsnorm: {sources: daa22ac6c9, passed: 44, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [no_weight], kernels: [norm]}
+        rmsnorm_fp8: {sources: daa22ac6c9, passed: 52, dtypes: [bfloat16, float16, float32], features: [no_weight], kernels: [norm]}
+        rope: {sources: 076b2d3480, passed: 56, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [mrope], kernels: [rope_append]}
+        rope_append_kv: {sources: 076b2d3480, passed: 86, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [fp8_kv, mrope, qk_norm, v_norm], kernels: [rope_append]}
+        route_experts: {sources: 91dba9861c, passed: 65, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [bias, groups, is_padding, sqrtsoftplus], kernels: [moe_route]}
+        sample: {sources: 942ba3cb6f, passed: 96, worst_error: 0.19, dtypes: [bfloat16, float16, float32], features: [joint, logprob_out, min_p, top_k, top_p, valid_out], kernels: [bracket, gather_candidates, histogram, row_stats, sample, select_threshold]}
+        sample_from_probs: {sources: 942ba3cb6f, passed: 56, dtypes: [bfloat16, float16, float32], features: [joint, min_p, top_k, top_p, valid_out], kernels: [bracket, gather_candidates, histogram, row_stats, sample, select_threshold]}
+        scale: {sources: b55fb3a616, passed: 38, worst_error: 0.23, dtypes: [bfloat16, float16, float32], kernels: [scale]}
+        sigmoid_gate: {sources: 34d277ba9d, passed: 41, worst_error: 0.23, dtypes: [bfloat16, float16, float32], kernels: [sigmoid_gate]}
+        silu_and_mul: {sources: fdbbf07797, passed: 45, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [clamp, interleaved], kernels: [gated_activation]}
+        silu_and_mul_fp8: {sources: d24a745531, passed: 56, dtypes: [bfloat16, float16, float32], features: [clamp, interleaved], kernels: [quantize]}
+        softmax: {sources: 8554203fa9, passed: 32, worst_error: 0.25, dtypes: [bfloat16, float16, float32], kernels: [apply_threshold, row_stats]}
+        top_k_indices: {sources: 89a045896c, passed: 42, dtypes: [bfloat16, float16, float32], kernels: [top_k_indices]}
+        verify_draft: {sources: ea1f99b552, passed: 44, dtypes: [bfloat16, float16, float32], kernels: [verify_draft]}
       torch_mm:
-        linear: {sources: 5583db1077, passed: 77, worst_error: 0.36, dtypes: [bfloat16, float16], features: [activation, allow_fp8, bias, clamp, cut_blocks, fp8_weights, int4_weights, interleaved, mxfp4_weights, nvfp4_weights, row_scales, zero_points], kernels: [gated_activation, linear_decode]}
+        linear: {sources: c11c5018f1, passed: 77, worst_error: 0.36, dtypes: [bfloat16, float16], features: [activation, allow_fp8, bias, clamp, cut_blocks, fp8_weights, int4_weights, interleaved, mxfp4_weights, nvfp4_weights, row_scales, zero_points], kernels: [gated_activation, linear_decode]}
 
   - skus: [MI350X, MI355X]
     level: emulated
@@ -376,8 +376,8 @@ runs:
     aiter: 0.1.7.post2.dev18 with ROCm 6.4.43484
     rows:
       aiter:
-        paged_attention: {sources: 48fb69503b, passed: 146, worst_error: 0.36, dtypes: [bfloat16, float16], head_sizes: [128, 192/128], features: [lse, page_indptr, soft_cap], kernels: [aiter_fmha_finish, aiter_fmha_pack, aiter_lse, aiter_tables, decode, fmha, prefill]}
-        ragged_attention: {sources: f8b9c478b4, passed: 29, worst_error: 0.27, dtypes: [bfloat16], head_sizes: [128, 192/128], features: [lse], kernels: [aiter_fmha_finish, aiter_fmha_pack, fmha]}
+        paged_attention: {sources: 9646d49877, passed: 146, worst_error: 0.36, dtypes: [bfloat16, float16], head_sizes: [128, 192/128], features: [lse, page_indptr, soft_cap], kernels: [aiter_fmha_finish, aiter_fmha_pack, aiter_lse, aiter_tables, decode, fmha, prefill]}
+        ragged_attention: {sources: cbb26b66d1, passed: 29, worst_error: 0.27, dtypes: [bfloat16], head_sizes: [128, 192/128], features: [lse], kernels: [aiter_fmha_finish, aiter_fmha_pack, fmha]}
 
   - skus: [MI350X, MI355X]
     level: emulated
@@ -386,54 +386,54 @@ runs:
     torch: 2.13.0+cpu
     rows:
       hip:
-        delta_rule: {sources: dacd857219, passed: 87, worst_error: 0.68, dtypes: [bfloat16, float16], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [gfx942_recurrent_prepare, gfx942_recurrent_scan, recurrent_plan, recurrent_step]}
-        indexer_scores: {sources: b5fc00af78, passed: 42, worst_error: 0.16, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], features: [allow_fp8, fp8_kv], kernels: [gfx942_indexer]}
-        linear: {sources: ffd0f5f8e8, passed: 84, worst_error: 0.26, dtypes: [bfloat16, float16], features: [activation, allow_fp8, batch_invariant, bias, clamp, cut_blocks, fp8_weights, int4_weights, interleaved, mxfp4_weights, nvfp4_weights, row_scales, zero_points], kernels: [gfx942_linear_tiles, linear_merge]}
-        lora: {sources: 0a8fb7117f, passed: 92, worst_error: 0.43, dtypes: [bfloat16, float16], features: [batch_invariant], kernels: [gfx942_lora_expand, gfx942_lora_shrink, lora_expand_vectors, lora_group, lora_shrink_vectors]}
-        lora_expand: {sources: be8411014e, passed: 56, worst_error: 0.35, dtypes: [bfloat16, float16], features: [batch_invariant], kernels: [gfx942_lora_expand, lora_expand_vectors, lora_group]}
-        lora_shrink: {sources: b17b2f734f, passed: 55, worst_error: 0.24, dtypes: [bfloat16, float16], features: [batch_invariant], kernels: [gfx942_lora_shrink, lora_group, lora_shrink_vectors]}
-        mamba2: {sources: dacd857219, passed: 55, worst_error: 0.40, dtypes: [bfloat16, float16], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [gfx942_recurrent_prepare, gfx942_recurrent_scan, recurrent_plan, recurrent_step]}
-        mla_attention: {sources: dbfacdce6e, passed: 113, worst_error: 0.33, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [256/0, 512/0, 256/64, 512/64], features: [batch_invariant, fp8_kv, fp8_q, latent_scales, lse, page_indptr, sinks], kernels: [gfx942_mla, gfx950_mla, mla_merge]}
-        moe: {sources: 36c752f82f, passed: 129, worst_error: 0.53, dtypes: [bfloat16, float16], features: [batch_invariant, bias, clamp, cut_blocks, expert_map, fp8_weights, int4_weights, interleaved, mxfp4_weights, nvfp4_weights, relu2, row_scales, zero_points], kernels: [gfx942_moe_decoded, gfx942_moe_gemm, gfx950_moe_gemm, moe_combine, moe_count, moe_group, quantize]}
-        paged_attention: {sources: 9a0813f763, passed: 298, worst_error: 0.36, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [8, 13, 16, 32, 40, 64, 72, 80, 96, 128, 136, 224, 256, 320, 512, 64/40, 512/64, 192/128, 264/392, 512/448], features: [alibi_slopes, batch_invariant, bidirectional_ends, fp8_kv, fp8_q, lse, mask, page_indptr, sinks, soft_cap, window], kernels: [attention_merge, attention_plan, gfx942_attention, gfx942_attention_large, gfx950_attention]}
-        plan_attention: {sources: 9944323db5, passed: 26, dtypes: [int32, int64], features: [batch_invariant, page_indptr, window], kernels: [attention_plan]}
-        ragged_attention: {sources: 9a0813f763, passed: 47, worst_error: 0.49, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [64, 72, 128, 512, 192/128], features: [alibi_slopes, batch_invariant, bidirectional_ends, fp8_kv, fp8_q, lse, mask, sinks, soft_cap, window], kernels: [attention_merge, attention_plan, gfx942_attention, gfx942_attention_large, gfx950_attention]}
-        sparse_mla_attention: {sources: 7813c9f908, passed: 43, worst_error: 0.46, dtypes: [bfloat16, float16], head_sizes: [512/0, 256/64, 512/64], features: [batch_invariant, fp8_kv, latent_scales, lse, sinks], kernels: [gfx942_mla, gfx950_mla, mla_list_slots, mla_merge]}
+        delta_rule: {sources: 1783a212cd, passed: 87, worst_error: 0.68, dtypes: [bfloat16, float16], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [gfx942_recurrent_prepare, gfx942_recurrent_scan, recurrent_plan, recurrent_step]}
+        indexer_scores: {sources: 36a88662f6, passed: 42, worst_error: 0.16, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], features: [allow_fp8, fp8_kv], kernels: [gfx942_indexer]}
+        linear: {sources: 41cf1efdf6, passed: 84, worst_error: 0.26, dtypes: [bfloat16, float16], features: [activation, allow_fp8, batch_invariant, bias, clamp, cut_blocks, fp8_weights, int4_weights, interleaved, mxfp4_weights, nvfp4_weights, row_scales, zero_points], kernels: [gfx942_linear_tiles, linear_merge]}
+        lora: {sources: 91c925cac4, passed: 92, worst_error: 0.43, dtypes: [bfloat16, float16], features: [batch_invariant], kernels: [gfx942_lora_expand, gfx942_lora_shrink, lora_expand_vectors, lora_group, lora_shrink_vectors]}
+        lora_expand: {sources: 3cee1305cd, passed: 56, worst_error: 0.35, dtypes: [bfloat16, float16], features: [batch_invariant], kernels: [gfx942_lora_expand, lora_expand_vectors, lora_group]}
+        lora_shrink: {sources: 48b1e20c8e, passed: 55, worst_error: 0.24, dtypes: [bfloat16, float16], features: [batch_invariant], kernels: [gfx942_lora_shrink, lora_group, lora_shrink_vectors]}
+        mamba2: {sources: 1783a212cd, passed: 55, worst_error: 0.40, dtypes: [bfloat16, float16], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [gfx942_recurrent_prepare, gfx942_recurrent_scan, recurrent_plan, recurrent_step]}
+        mla_attention: {sources: d5a17d0303, passed: 113, worst_error: 0.33, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [256/0, 512/0, 256/64, 512/64], features: [batch_invariant, fp8_kv, fp8_q, latent_scales, lse, page_indptr, sinks], kernels: [gfx942_mla, gfx950_mla, mla_merge]}
+        moe: {sources: ee6df42e0e, passed: 130, worst_error: 0.57, dtypes: [bfloat16, float16], features: [batch_invariant, bias, clamp, cut_blocks, expert_map, fp8_weights, int4_weights, interleaved, mxfp4_weights, nvfp4_weights, relu2, row_scales, zero_points], kernels: [gfx942_moe_decoded, gfx942_moe_gemm, gfx950_moe_gemm, moe_combine, moe_count, moe_group, quantize]}
+        paged_attention: {sources: fa09a62d2d, passed: 298, worst_error: 0.36, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [8, 13, 16, 32, 40, 64, 72, 80, 96, 128, 136, 224, 256, 320, 512, 64/40, 512/64, 192/128, 264/392, 512/448], features: [alibi_slopes, batch_invariant, bidirectional_ends, fp8_kv, fp8_q, lse, mask, page_indptr, sinks, soft_cap, window], kernels: [attention_merge, attention_plan, gfx942_attention, gfx942_attention_large, gfx950_attention]}
+        plan_attention: {sources: 87bcfc1de1, passed: 26, dtypes: [int32, int64], features: [batch_invariant, page_indptr, window], kernels: [attention_plan]}
+        ragged_attention: {sources: fa09a62d2d, passed: 47, worst_error: 0.49, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [64, 72, 128, 512, 192/128], features: [alibi_slopes, batch_invariant, bidirectional_ends, fp8_kv, fp8_q, lse, mask, sinks, soft_cap, window], kernels: [attention_merge, attention_plan, gfx942_attention, gfx942_attention_large, gfx950_attention]}
+        sparse_mla_attention: {sources: 010db291d1, passed: 43, worst_error: 0.46, dtypes: [bfloat16, float16], head_sizes: [512/0, 256/64, 512/64], features: [batch_invariant, fp8_kv, latent_scales, lse, sinks], kernels: [gfx942_mla, gfx950_mla, mla_list_slots, mla_merge]}
       portable:
-        add_rmsnorm: {sources: 906aee495d, passed: 52, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [float32_residual, no_weight], kernels: [norm]}
-        add_rmsnorm_fp8: {sources: 906aee495d, passed: 56, dtypes: [bfloat16, float16, float32], features: [float32_residual, no_weight], kernels: [norm]}
-        append_indexer: {sources: 8c7c8beff5, passed: 25, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [fp8_kv], kernels: [append_rows]}
-        append_kv: {sources: 713d9aa0eb, passed: 61, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [fp8_kv], kernels: [rope_append]}
-        append_mla: {sources: 9ff78523e2, passed: 38, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [fp8_kv, latent_scales], kernels: [append_rows, rope_append]}
-        causal_conv: {sources: eac47046fc, passed: 51, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [causal_conv]}
-        delta_rule: {sources: d4c9e7d4a1, passed: 88, worst_error: 0.25, dtypes: [bfloat16, float16, float32], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [recurrent_step]}
-        gated_rmsnorm: {sources: 998d01c059, passed: 40, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [gated_norm]}
-        gelu_and_mul: {sources: 265ca05024, passed: 43, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [clamp, interleaved], kernels: [gated_activation]}
-        gelu_tanh_and_mul: {sources: 265ca05024, passed: 42, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [clamp, interleaved], kernels: [gated_activation]}
-        gemma_add_rmsnorm: {sources: 906aee495d, passed: 47, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [float32_residual, no_weight], kernels: [norm]}
-        gemma_rmsnorm: {sources: 906aee495d, passed: 44, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [no_weight], kernels: [norm]}
-        layernorm: {sources: 906aee495d, passed: 47, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [bias, no_weight], kernels: [norm]}
-        lora: {sources: ec080a9d77, passed: 86, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [batch_invariant], kernels: [lora_expand_vectors, lora_shrink_vectors]}
-        lora_expand: {sources: 0d1578c4a1, passed: 57, worst_error: 0.28, dtypes: [bfloat16, float16, float32], features: [batch_invariant], kernels: [lora_expand_vectors]}
-        lora_shrink: {sources: 8bc04432ae, passed: 56, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [batch_invariant], kernels: [lora_shrink_vectors]}
-        mamba2: {sources: d4c9e7d4a1, passed: 56, worst_error: 0.24, dtypes: [bfloat16, float16, float32], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [recurrent_step]}
-        mask_top_k: {sources: 876d76639f, passed: 47, dtypes: [bfloat16, float16, float32], features: [top_k], kernels: [apply_threshold, bracket, gather_candidates, histogram, row_stats, select_threshold]}
-        merge_states: {sources: 1ab03eca8e, passed: 38, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [merge_states]}
-        quantize_fp8: {sources: 3e16382530, passed: 70, dtypes: [bfloat16, float16, float32], kernels: [quantize, reset_scale]}
-        renormalize: {sources: 876d76639f, passed: 65, worst_error: 0.28, dtypes: [bfloat16, float16, float32], features: [joint, top_k, top_p], kernels: [apply_threshold, bracket, gather_candidates, histogram, row_stats, select_threshold]}
-        rmsnorm: {sources: 906aee495d, passed: 44, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [no_weight], kernels: [norm]}
-        rmsnorm_fp8: {sources: 906aee495d, passed: 52, dtypes: [bfloat16, float16, float32], features: [no_weight], kernels: [norm]}
-        rope: {sources: 713d9aa0eb, passed: 56, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [mrope], kernels: [rope_append]}
-        rope_append_kv: {sources: 713d9aa0eb, passed: 86, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [fp8_kv, mrope, qk_norm, v_norm], kernels: [rope_append]}
-        route_experts: {sources: ca6c584429, passed: 65, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [bias, groups, is_padding, sqrtsoftplus], kernels: [moe_route]}
-        sample: {sources: 1784f9bcb0, passed: 96, worst_error: 0.19, dtypes: [bfloat16, float16, float32], features: [joint, logprob_out, min_p, top_k, top_p, valid_out], kernels: [bracket, gather_candidates, histogram, row_stats, sample, select_threshold]}
-        sample_from_probs: {sources: 1784f9bcb0, passed: 56, dtypes: [bfloat16, float16, float32], features: [joint, min_p, top_k, top_p, valid_out], kernels: [bracket, gather_candidates, histogram, row_stats, sample, select_threshold]}
-        scale: {sources: 85abddb96f, passed: 38, worst_error: 0.23, dtypes: [bfloat16, float16, float32], kernels: [scale]}
-        sigmoid_gate: {sources: 08c2cdde3b, passed: 41, worst_error: 0.23, dtypes: [bfloat16, float16, float32], kernels: [sigmoid_gate]}
-        silu_and_mul: {sources: 265ca05024, passed: 45, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [clamp, interleaved], kernels: [gated_activation]}
-        silu_and_mul_fp8: {sources: 1e62d7f4db, passed: 56, dtypes: [bfloat16, float16, float32], features: [clamp, interleaved], kernels: [quantize]}
-        softmax: {sources: 1ccb60802f, passed: 32, worst_error: 0.25, dtypes: [bfloat16, float16, float32], kernels: [apply_threshold, row_stats]}
-        top_k_indices: {sources: 629c27c176, passed: 42, dtypes: [bfloat16, float16, float32], kernels: [top_k_indices]}
-        verify_draft: {sources: 1b0b40bf25, passed: 44, dtypes: [bfloat16, float16, float32], kernels: [verify_draft]}
+        add_rmsnorm: {sources: daa22ac6c9, passed: 52, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [float32_residual, no_weight], kernels: [norm]}
+        add_rmsnorm_fp8: {sources: daa22ac6c9, passed: 56, dtypes: [bfloat16, float16, float32], features: [float32_residual, no_weight], kernels: [norm]}
+        append_indexer: {sources: 9e385f3846, passed: 25, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [fp8_kv], kernels: [append_rows]}
+        append_kv: {sources: 076b2d3480, passed: 61, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [fp8_kv], kernels: [rope_append]}
+        append_mla: {sources: 0a3623c9e4, passed: 38, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [fp8_kv, latent_scales], kernels: [append_rows, rope_append]}
+        causal_conv: {sources: 604f5d7105, passed: 51, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [causal_conv]}
+        delta_rule: {sources: ddbc02df67, passed: 88, worst_error: 0.25, dtypes: [bfloat16, float16, float32], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [recurrent_step]}
+        gated_rmsnorm: {sources: 4e5eca9819, passed: 40, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [gated_norm]}
+        gelu_and_mul: {sources: fdbbf07797, passed: 43, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [clamp, interleaved], kernels: [gated_activation]}
+        gelu_tanh_and_mul: {sources: fdbbf07797, passed: 42, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [clamp, interleaved], kernels: [gated_activation]}
+        gemma_add_rmsnorm: {sources: daa22ac6c9, passed: 47, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [float32_residual, no_weight], kernels: [norm]}
+        gemma_rmsnorm: {sources: daa22ac6c9, passed: 44, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [no_weight], kernels: [norm]}
+        layernorm: {sources: daa22ac6c9, passed: 47, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [bias, no_weight], kernels: [norm]}
+        lora: {sources: 65cc0909e8, passed: 86, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [batch_invariant], kernels: [lora_expand_vectors, lora_shrink_vectors]}
+        lora_expand: {sources: c8c67e6c01, passed: 57, worst_error: 0.28, dtypes: [bfloat16, float16, float32], features: [batch_invariant], kernels: [lora_expand_vectors]}
+        lora_shrink: {sources: 84648b231c, passed: 56, worst_error: 0.24, dtypes: [bfloat16, float16, float32], features: [batch_invariant], kernels: [lora_shrink_vectors]}
+        mamba2: {sources: ddbc02df67, passed: 56, worst_error: 0.24, dtypes: [bfloat16, float16, float32], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [recurrent_step]}
+        mask_top_k: {sources: 2dc1dcffd4, passed: 47, dtypes: [bfloat16, float16, float32], features: [top_k], kernels: [apply_threshold, bracket, gather_candidates, histogram, row_stats, select_threshold]}
+        merge_states: {sources: cbc0c5c45b, passed: 38, worst_error: 0.24, dtypes: [bfloat16, float16, float32], kernels: [merge_states]}
+        quantize_fp8: {sources: 2fa919006a, passed: 70, dtypes: [bfloat16, float16, float32], kernels: [quantize, reset_scale]}
+        renormalize: {sources: 2dc1dcffd4, passed: 65, worst_error: 0.28, dtypes: [bfloat16, float16, float32], features: [joint, top_k, top_p], kernels: [apply_threshold, bracket, gather_candidates, histogram, row_stats, select_threshold]}
+        rmsnorm: {sources: daa22ac6c9, passed: 44, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [no_weight], kernels: [norm]}
+        rmsnorm_fp8: {sources: daa22ac6c9, passed: 52, dtypes: [bfloat16, float16, float32], features: [no_weight], kernels: [norm]}
+        rope: {sources: 076b2d3480, passed: 56, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [mrope], kernels: [rope_append]}
+        rope_append_kv: {sources: 076b2d3480, passed: 86, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [fp8_kv, mrope, qk_norm, v_norm], kernels: [rope_append]}
+        route_experts: {sources: 91dba9861c, passed: 65, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [bias, groups, is_padding, sqrtsoftplus], kernels: [moe_route]}
+        sample: {sources: 942ba3cb6f, passed: 96, worst_error: 0.19, dtypes: [bfloat16, float16, float32], features: [joint, logprob_out, min_p, top_k, top_p, valid_out], kernels: [bracket, gather_candidates, histogram, row_stats, sample, select_threshold]}
+        sample_from_probs: {sources: 942ba3cb6f, passed: 56, dtypes: [bfloat16, float16, float32], features: [joint, min_p, top_k, top_p, valid_out], kernels: [bracket, gather_candidates, histogram, row_stats, sample, select_threshold]}
+        scale: {sources: b55fb3a616, passed: 38, worst_error: 0.23, dtypes: [bfloat16, float16, float32], kernels: [scale]}
+        sigmoid_gate: {sources: 34d277ba9d, passed: 41, worst_error: 0.23, dtypes: [bfloat16, float16, float32], kernels: [sigmoid_gate]}
+        silu_and_mul: {sources: fdbbf07797, passed: 45, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [clamp, interleaved], kernels: [gated_activation]}
+        silu_and_mul_fp8: {sources: d24a745531, passed: 56, dtypes: [bfloat16, float16, float32], features: [clamp, interleaved], kernels: [quantize]}
+        softmax: {sources: 8554203fa9, passed: 32, worst_error: 0.25, dtypes: [bfloat16, float16, float32], kernels: [apply_threshold, row_stats]}
+        top_k_indices: {sources: 89a045896c, passed: 42, dtypes: [bfloat16, float16, float32], kernels: [top_k_indices]}
+        verify_draft: {sources: ea1f99b552, passed: 44, dtypes: [bfloat16, float16, float32], kernels: [verify_draft]}
       torch_mm:
-        linear: {sources: 5583db1077, passed: 77, worst_error: 0.36, dtypes: [bfloat16, float16], features: [activation, allow_fp8, bias, clamp, cut_blocks, fp8_weights, int4_weights, interleaved, mxfp4_weights, nvfp4_weights, row_scales, zero_points], kernels: [gated_activation, linear_decode]}
+        linear: {sources: c11c5018f1, passed: 77, worst_error: 0.36, dtypes: [bfloat16, float16], features: [activation, allow_fp8, bias, clamp, cut_blocks, fp8_weights, int4_weights, interleaved, mxfp4_weights, nvfp4_weights, row_scales, zero_points], kernels: [gated_activation, linear_decode]}
