@@ -31,9 +31,11 @@ def launches(batch, device=HOPPER):
         (Batch([(4, 40)] * 67), "sm90_prefill sm80_decode"),
         (Batch([(5, 40)] * 4), "sm90_prefill sm90_drafts"),
         (Batch([(16, 40)]), "sm90_drafts"),
-        (Batch([(17, 40)]), "sm90_drafts"),
-        (Batch([(17, 40)] * 64), "sm90_prefill sm80_decode"),
-        (Batch([(129, 140)]), "sm90_prefill sm80_decode"),
+        (Batch([(17, 40)]), "sm90_prefill"),
+        (Batch([(17, 40)] * 67), "sm90_prefill sm80_decode"),
+        (Batch([(9, 40)] * 64, group=8), "sm90_prefill"),
+        (Batch([(17, 40)] * 66), "sm90_prefill"),
+        (Batch([(129, 140)]), "sm90_prefill"),
         (Batch([(23, 40), (1, 40), (1, 40)]), "sm90_prefill sm80_decode"),
         (DRAFTS.but(features=["invariant"]), "sm90_prefill"),
         (DRAFTS.but(kv_dtype=E4M3, features=["fp8_q"]), "sm90_prefill sm90_drafts"),
@@ -63,3 +65,11 @@ def test_the_roles_get_the_registers_that_they_trade(batch):
         log = compile_variant(launch.variant, HOPPER).log
         assert re.findall(r"Used (\d+) registers", log) == [str(dict(launch.variant.constants).get("kRegisters", 168))]
         assert " 0 bytes spill stores" in log and "Potential Performance Loss" not in log
+
+
+@pytest.mark.parametrize("kv_dtype", [None, E4M3])
+@pytest.mark.parametrize("queries", [1, 8])
+@pytest.mark.parametrize("head_dim", [64, 128, 256])
+def test_the_merge_waits_beside_the_stream(head_dim, queries, kv_dtype):
+    *_, stream, merge = launches(Batch([(queries, 40)] * 3, head_dim=head_dim, kv_dtype=kv_dtype))
+    assert sum(each.threads * dict(each.variant.constants)["kRegisters"] for each in (stream, merge)) <= 2**16

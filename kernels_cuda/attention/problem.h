@@ -46,9 +46,8 @@ struct Params {
   float* partial_outputs;
   int64 mask_entries;
   int requests, tokens, kv_heads, pages, window_left, window_right;
-  // A worker takes one *track* of one slice: a KV head, and one of its `row_tiles`. A multiprocessor has
-  // `stream_workers` of them.
-  int multiprocessors, stream_workers, row_tiles, tracks, slices, decode_blocks, prefill_blocks, block_rows;
+  // A worker takes one KV head of one slice. A multiprocessor has `stream_workers` of them.
+  int multiprocessors, stream_workers, slices, decode_blocks, prefill_blocks, block_rows;
   float scale, soft_cap;
   float strip_cost;  // Against one unit of tile cost. 0 unless the two kinds of kernel run side by side.
   Indices bidirectional_ends;
@@ -76,7 +75,7 @@ WARPWAVE_DEVICE int prefill_multiprocessors(const Params& p) {
   const Schedule& schedule = *p.schedule;
   int64 count = p.multiprocessors;
   if (p.strip_cost > 0.0f && schedule.strips > 0) {
-    const float prefill = schedule.tile_cost, decode = p.strip_cost * schedule.strips * p.tracks;
+    const float prefill = schedule.tile_cost, decode = p.strip_cost * schedule.strips * p.kv_heads;
     count = clamp<int>(count * prefill / (prefill + decode) + 0.5f, 1, count - 1);
   }
   return ww::min(count, schedule.items * p.kv_heads);

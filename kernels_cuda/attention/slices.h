@@ -2,7 +2,7 @@
 // may each get whole slices instead, as to begin a second request would cost a slice more than the imbalance.
 // It depends on the schedule alone, so the decode and the merge kernel each work it out before they wait.
 //
-// Constants: those of problem.h, kStreamRows (the most that a worker takes).
+// Constants: those of problem.h, kStreamRows and kKeys (the most that a worker takes at a time).
 #pragma once
 
 #include "kernels_cuda/attention/gather.h"
@@ -18,26 +18,28 @@ struct Segment {
   int first_key;
   bool is_owned;  // With no scratch, a request belongs whole to the slice that begins it.
   bool is_last;
-  bool is_aligned;  // Whether the request begins where a slice does.
+  int share, shares;  // Of the request's merge, if this is the slice's first segment.
 };
 
-/// One track of one slice: the work of a decode warp, or of a block of sm90_attention_drafts.cu.
+/// One KV head of one slice: the work of a decode warp, or of a block of sm90_attention_drafts.cu.
 class Slice {
  public:
-  WARPWAVE_DEVICE Slice(const Params& p, int worker) : index_(worker / p.tracks), track_(worker % p.tracks) {
+  WARPWAVE_DEVICE Slice(const Params& p, int worker) : index_(worker / p.kv_heads), kv_head_(worker % p.kv_heads) {
     const Request* list = p.schedule->decode_list();
     const int64 strips = p.schedule->strips, probe = probe_requests(list, 0, p.requests);
     int slices = p.slices;
     if (runs_side_by_side(p)) {
-      slices = clamp((p.multiprocessors - prefill_multiprocessors(p)) * p.stream_workers / p.tracks, 1, slices);
+      slices = clamp((p.multiprocessors - prefill_multiprocessors(p)) * p.stream_workers / p.kv_heads, 1, slices);
     }
-    slices = clamp<int64>(strips / kMinStrips, 1, slices);
-    length_ = divide(strips, slices);
-    longer_ = strips - length_ * slices;
+    const int filled = clamp<int64>(strips / kMinStrips, 1, slices);
+    length_ = divide(strips, filled);
+    longer_ = strips - length_ * filled;
     request_ = -1;
+    // Drafts have many rows to merge, so slices with no keys are of use too.
+    if (kRowBlocks == 1) slices = filled;
     if (index_ >= slices || strips == 0) return;
     const bool is_small = p.requests <= 32 && strips * slices < 1 << 30 && p.decode_blocks > 0;
-    if (!is_small || !take_whole(probe, strips, slices))
+    if ((!is_small || !take_whole(probe, strips, slices)) && index_ < filled)
       request_ = find_request(list, p.requests, begin(index_), probe);
   }
 
@@ -49,8 +51,10 @@ class Slice {
     const bool can_split = p.decode_blocks > 0, begins_here = start >= begin(index_);
     int first_strip = 0, end_strip = request.work - kStartStrips;
     Split split = {0, 1};
+    int share = 0, shares = 0;
     if (is_whole()) {
-      split = {longer_, int(-length_)};
+      share = longer_, shares = -length_;
+      split = {share, fewest_parts(end_strip, shares)};
       first_strip = uint32(end_strip * split.part) / split.parts;
       end_strip = uint32(end_strip * (split.part + 1)) / split.parts;
     } else if (can_split) {
@@ -58,29 +62,37 @@ class Slice {
       end_strip = ww::min(end, request.work_end) - start - kStartStrips;
       const int first_slice = slice_of(start), last_slice = slice_of(request.work_end - 1);
       split = {index_ - first_slice, last_slice - first_slice + 1};
+      const int skipped = start != begin(first_slice);
+      share = split.part - skipped, shares = split.parts - skipped;
     }
     // A slice has blocks for the request that it continues, then for a request that it begins.
-    split.first_block = (2 * (track_ * p.slices + index_ - split.part) + 1) * kRowBlocks;
+    split.first_block = (2 * (kv_head_ * p.slices + index_ - split.part) + 1) * kRowBlocks;
     // The last query sees to the last key, so a bidirectional range adds none.
     const KeyRange visible = visible_keys(request.q_len, request.kv_len, 0, request.q_len - 1, window_of(p));
     const int aligned = visible.begin / kStripKeys * kStripKeys, first_key = aligned + first_strip * kStripKeys;
     const int key_begin = ww::max(first_key, visible.begin);
     const KeyRange keys = {key_begin, ww::max(ww::min(aligned + end_strip * kStripKeys, visible.end), key_begin)};
-    const int kv_head = kRowBlocks > 1 ? uint32(track_) / p.row_tiles : track_;
-    const int first_row = kRowBlocks > 1 ? (track_ - kv_head * p.row_tiles) * kStreamRows : 0;
-    return {{request.mask_start, request.q_start, request.q_len, request.kv_len, kv_head, first_row, keys},
-            key_source(p, request, kv_head, keys),
+    return {{request.mask_start, request.q_start, request.q_len, request.kv_len, kv_head_, 0, keys},
+            key_source(p, request, kv_head_, keys),
             split,
             first_key,
-            (can_split || begins_here) && (kRowBlocks == 1 || first_row < request.q_len * kGroup),
+            (can_split || begins_here) && (kRowBlocks == 1 || split.part < split.parts),
             is_whole() || request.work_end >= end,
-            is_whole() || start == begin(index_ - split.part)};
+            share,
+            shares};
   }
 
  private:
   static constexpr int kMinStrips = 2 * kRowBlocks;
   /// What a slice loses by having parts of two requests.
-  static constexpr int kCrossingStrips = kStartStrips * kRowBlocks;
+  static constexpr int kCrossingStrips = kRowBlocks > 1 ? 24 : kStartStrips;
+
+  /// On wgmma a part of a tile takes as long as a whole one, so fewer parts may end as soon, with less to merge.
+  WARPWAVE_DEVICE static int fewest_parts(int strips, uint32 slices) {
+    if constexpr (kRowBlocks == 1) return slices;
+    const uint32 tiles = ww::max(ceil_div(strips, kKeys / kStripKeys), 1), each = (tiles + slices - 1) / slices;
+    return (tiles + each - 1) / each;
+  }
 
   /// Gives each request one slice and its share of the others, if that ends no later. A lane has a request's `end`.
   WARPWAVE_DEVICE bool take_whole(uint32 end, uint32 strips, int slices) {
@@ -107,9 +119,9 @@ class Slice {
     return divide(is_in_longer ? strip : strip - longer_, length_ + is_in_longer);
   }
 
-  int index_, track_, request_;
+  int index_, kv_head_, request_;
   // The first `longer_` slices have one strip more, so that none is left empty. Registers are short, so for a whole
-  // slice these two hold its part, and minus the request's parts.
+  // slice these two hold its place among the request's slices, and minus their count.
   int longer_;
   int64 length_;
 };

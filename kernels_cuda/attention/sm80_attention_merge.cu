@@ -3,15 +3,13 @@
 // Each warp takes jobs on its own. Rows with more parts have more jobs, which share out the columns, so each warp has
 // about the same to read. This kernel is all latency, hence the little that it does after its wait.
 //
-// Constants: those of slices.h, kWarps, kHelpers (warps here for each worker of the stream).
+// Constants: those of slices.h, kWarps, kRegisters, kHelpers (warps here for each worker of the stream),
+// kPartsAtOnce (that a lane loads).
 // Alias: merge_parts
 #include "kernels_cuda/attention/slices.h"
 #include "portable/attention/merge.h"
 
-constexpr int kRuns = kValueDim / 8;  // A lane merges a run of eight columns,
-/// from this many parts at a time. The registers hold two, so four take several trips to L2, which pays only for
-/// drafts' many rows.
-constexpr int kPartsAtOnce = kRowBlocks > 1 ? 4 : 2;
+constexpr int kRuns = kValueDim / 8;  // A lane merges a run of eight columns.
 
 /// With `is_warmup`, goes through the motions without touching memory.
 WARPWAVE_DEVICE void merge(const Params& p, const MergeJob& job, bool is_warmup) {
@@ -50,13 +48,12 @@ WARPWAVE_DEVICE MergeJob decode_merge_job(const Params& p, int warp) {
   Slice slice(p, worker);
   if (slice.is_empty()) return {};
   const Segment segment = slice.next_segment(p);
-  const int skipped = !segment.is_aligned, sharers = segment.split.parts - skipped;
   if (segment.split.parts == 1) return {};
   // The first helpers of all slices come first, so that a short merge spreads over the GPU.
-  const int share = warp % kHelpers * sharers + segment.split.part - skipped;
-  MergeJob job = merge_job(segment.work, segment.split, share, sharers * kHelpers);
+  const int share = warp % kHelpers * segment.shares + segment.share;
+  MergeJob job = merge_job(segment.work, segment.split, share, segment.shares * kHelpers);
   // The parts of each 16 rows follow those of the 16 before, so one job can take them all.
-  if constexpr (kRowBlocks > 1) job.rows = clamp(segment.work.q_len * kGroup - job.first_row, 0, kStreamRows);
+  if constexpr (kRowBlocks > 1) job.rows = segment.work.q_len * kGroup;
   return job;
 }
 
@@ -70,23 +67,27 @@ WARPWAVE_DEVICE void zero_padding(const Params& p, int first_token, int live_tok
   }
 }
 
-WARPWAVE_KERNEL(sm80_attention_merge, kWarps * 32, 32 / kWarps) {
+// The cap lets a block wait beside one of the stream.
+extern "C" __global__ void __maxnreg__(kRegisters) warpwave_sm80_attention_merge(const __grid_constant__ Params p) {
   const int warp = blockIdx.x * kWarps + warp_index();
   begin_reading_schedule();
   const int first_token = p.schedule->first_token, live_tokens = p.schedule->end_token - first_token;
-  const int prefill_jobs = used_prefill_blocks(p);
+  // Where tiles leave fewer jobs than there are warps, several help with each.
+  const uint32 tile_jobs = used_prefill_blocks(p), warps = gridDim.x * kWarps;
+  const uint32 helpers = tile_jobs > 0 ? ww::max(warps / tile_jobs, 1u) : 0;
   MergeJob job = decode_merge_job(p, warp);
   // One loop, so that the warm-up leaves the very instructions of the merge in the cache.
   bool is_warmup = true;
 #pragma unroll 1
-  for (int next = warp;;) {
+  for (uint32 next = warp_index() * gridDim.x + blockIdx.x;;) {
     if (job.shares > 0) merge(p, job, is_warmup);
     if (is_warmup) {
       wait_for_prior_kernel();
       is_warmup = false;
-    } else if (next < prefill_jobs) {
-      job = p.merge_jobs[p.decode_blocks + next];
-      next += gridDim.x * kWarps;
+    } else if (next < tile_jobs * helpers) {
+      job = p.merge_jobs[p.decode_blocks + next % tile_jobs];
+      job.share += next / tile_jobs * job.shares, job.shares *= helpers;
+      next += warps;
     } else {
       break;
     }

@@ -62,8 +62,7 @@ struct Tiles {
 
 WARPWAVE_DEVICE Tiles tiles_of(const Params& p, const Request& request) {
   const int rows = request.q_len * p.group;
-  // Decode splits keys by the batch's total work, so under batch invariance all is prefill.
-  if (rows <= (p.batch_invariant ? 0 : p.stream_rows)) return {0, 0};
+  if (rows <= p.stream_rows) return {0, 0};
   const int middle = request.q_len / 2, queries = ceil_div(kTileRows, p.group);
   const Window window = {p.window_left, p.window_right};
   const KeyRange keys = visible_keys(request.q_len, request.kv_len, middle, middle + queries / 2, window);

@@ -1,6 +1,6 @@
 // Stream-K attention for drafts and wide groups on Hopper, in place of sm80_attention_decode.cu. See slices.h.
 //
-// Each block takes up to 64 rows of one KV head of one slice. Blocks with its other rows read the same keys at once.
+// Each block takes one KV head of one slice, whose requests have up to 64 rows.
 // Warps: a warpgroup that copies, one that widens if the cache is FP8, and one consumer warpgroup. wgmma_stages.h has
 // the stages and the barriers.
 //

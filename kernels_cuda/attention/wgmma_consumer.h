@@ -33,11 +33,31 @@ class Consumer {
       const Item& item = rings_.wait_for_item();
       const int tiles = __shfl_sync(~0u, item.key_tiles, 0);
       if (tiles == 0) break;
-      attend(p, item, tiles);
+      if (kRows == kTileRows && __any_sync(~0u, item.work_of(warp_ / 4 * 4).rows() == 0)) {
+        skip(p, item, tiles);
+      } else {
+        attend(p, item, tiles);
+      }
     }
   }
 
  private:
+  /// A warpgroup with no rows leaves the arithmetic units to the other. It meets the barriers in attend()'s order.
+  WARPWAVE_DEVICE void skip(const Params& p, const Item& item, int tiles) {
+    const auto pass = [](auto& ring) { ring.wait_until_full(), __syncwarp(), ring.release(); };
+    item.post_merge_job(p, warp_);
+    pass(rings_.query);
+    pass(rings_.keys.ready);
+    for (int tile = 1; tile < tiles; ++tile) {
+      pass(rings_.keys.ready);
+      pass(rings_.values.ready);
+      float none[2] = {};
+      wait_for_turn(none);
+      end_turn(none);
+    }
+    pass(rings_.values.ready);
+  }
+
   WARPWAVE_DEVICE void attend(const Params& p, const Item& item, int tiles) {
     take_query();
     Softmax softmax(p, item.work_of(warp_));

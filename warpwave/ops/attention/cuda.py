@@ -7,7 +7,15 @@ from warpwave.core.tensors import TensorInfo
 from warpwave.jit import params
 from warpwave.jit.recipe import Launch, Recipe
 from warpwave.ops.attention import cuda_tiles as tiles
-from warpwave.ops.attention.cuda_plan import DRAFT_ROWS, WARP_ROWS, draft_rows, plan_launch, schedule_bytes, stream_rows
+from warpwave.ops.attention.cuda_plan import (
+    DRAFT_ROWS,
+    WARP_ROWS,
+    draft_rows,
+    has_few_tiles,
+    plan_launch,
+    schedule_bytes,
+    stream_rows,
+)
 from warpwave.ops.attention.cuda_scratch import Scratch, most_split_tile_blocks
 from warpwave.ops.attention.fields import Batch, fold_keys, keys_and_values, window_fields
 
@@ -87,7 +95,7 @@ def attention(call: Call, on_wgmma: bool = False) -> Recipe:
     if on_wgmma and not (constants["kDenseQ"] and constants["kDenseKv"] and call["q"].has_aligned_rows()):
         raise Declined("takes aligned rows")
     is_invariant, planned_rows = call["batch_invariant"], stream_rows(call, batch)
-    rows = listed_rows = planned_rows if on_wgmma else WARP_ROWS
+    rows = listed_rows = planned_rows if on_wgmma else min(planned_rows, WARP_ROWS)
     # A plan knows no layout. Where it counts on wgmma in vain, the call makes its own schedule from the plan's lengths.
     schedule = call.get("schedule") if rows == planned_rows else None
     if on_wgmma and _is_faster_as_drafts(call, batch, k):
@@ -96,19 +104,18 @@ def attention(call: Call, on_wgmma: bool = False) -> Recipe:
     # The shapes rule out a kernel at times; otherwise it is launched, and may find nothing to do.
     most_rows = batch.group * (batch.tokens if call["q_indptr"] else 1)
     tile = stream = None
-    if batch.requests and (is_invariant or most_rows > listed_rows):
+    if batch.requests and most_rows > listed_rows:
         tile = tiles.sm90_prefill_kernel(call, k, v) if on_wgmma else tiles.sm80_prefill_kernel(k, v)
     if rows > WARP_ROWS:
         stream = tiles.sm90_drafts_kernel(call, k, v)
-    elif batch.requests and not is_invariant and batch.group <= WARP_ROWS:
+    elif batch.requests and batch.group <= rows:
         stream = tiles.decode_kernel(k, v, device)
 
     constants["kHalves"] = 1 if not tile and most_rows <= WARP_ROWS // 2 else 2
     workers, slice_blocks = stream.workers if stream else 0, 2 * batch.kv_heads * (rows // WARP_ROWS)
     block_rows = min(most_rows, WARP_ROWS)
     scratch = Scratch(0 if schedule else schedule_bytes(batch), block_rows, v.shape[-1], call["workspace"])
-    tracks = batch.kv_heads * ceil_div(rows, DRAFT_ROWS)
-    most_slices = max(device.multiprocessors * workers // tracks, 1) if stream else 0
+    most_slices = max(device.multiprocessors * workers // batch.kv_heads, 1) if stream else 0
     most_prefill_blocks = most_split_tile_blocks(batch, device.multiprocessors) if tile and not is_invariant else 0
     slices, decode_blocks, prefill_blocks = _fit_splits(
         scratch, _even(most_slices, batch.requests), slice_blocks, most_prefill_blocks
@@ -116,8 +123,9 @@ def attention(call: Call, on_wgmma: bool = False) -> Recipe:
     places, scratch_bytes = scratch.place(decode_blocks + prefill_blocks)
     if schedule:
         places["schedule"] = params.pointer(schedule)
-    # Where the shapes foretell no tiles, a counter for them is not worth the launch that would zero it.
-    has_counter = not schedule or is_invariant or not 0 < draft_rows(batch) <= listed_rows
+    # Where the shapes foretell few tiles or none, a counter for them is not worth the launch that would zero it.
+    are_tiles_few = 0 < draft_rows(batch) <= listed_rows if stream else has_few_tiles(call, batch)
+    has_counter = not (schedule and are_tiles_few)
     if not has_counter:
         places["next_item"] = params.pointer(None)
 
@@ -132,8 +140,6 @@ def attention(call: Call, on_wgmma: bool = False) -> Recipe:
         **window_fields(call),
         "multiprocessors": device.multiprocessors,
         "stream_workers": workers,
-        "row_tiles": tracks // batch.kv_heads,
-        "tracks": tracks,
         "slices": slices,
         "decode_blocks": decode_blocks,
         "prefill_blocks": prefill_blocks,
@@ -174,8 +180,8 @@ def attention(call: Call, on_wgmma: bool = False) -> Recipe:
         )
     if tile:
         launches.append(launch(tile, device.multiprocessors))
-    decode_grid = ceil_div(slices * tracks, workers) if stream else 0
+    decode_grid = ceil_div(slices * batch.kv_heads, workers) if stream else 0
     if stream:
         launches.append(launch(stream, decode_grid))
-    launches.append(launch(tiles.merge_kernel(workers, rows), max(device.multiprocessors, decode_grid)))
+    launches.append(launch(tiles.merge_kernel(stream), max(device.multiprocessors, decode_grid)))
     return Recipe(launches, scratch_bytes, scratch.bytes_for(most_slices * slice_blocks + most_prefill_blocks))

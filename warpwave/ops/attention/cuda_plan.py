@@ -1,6 +1,7 @@
 """The launch of kernels_cuda/attention/sm80_attention_plan.cu."""
 
 from warpwave.core.call import Call
+from warpwave.core.sizes import ceil_div
 from warpwave.jit import params
 from warpwave.jit.recipe import Launch, Recipe
 from warpwave.ops.attention.fields import Batch, length_fields, window_fields
@@ -16,8 +17,7 @@ _REQUEST_BYTES = 64
 _THREADS = 256
 DRAFT_ROWS = 64
 """Those of one wgmma."""
-# Of so many rows each, which a stream may cut a request into.
-_ROW_TILES = (1, 2, 4, 8)
+_MOST_DRAFT_QUERIES = 16
 
 
 def draft_rows(batch: Batch) -> int:
@@ -30,17 +30,22 @@ def draft_rows(batch: Batch) -> int:
     return queries * batch.group if queries * batch.requests == batch.tokens else 0
 
 
+def has_few_tiles(call: Call, batch: Batch) -> bool:
+    """Whether the shapes suggest that each tile can have a multiprocessor."""
+    return 0 < ceil_div(draft_rows(batch), TILE_ROWS) * batch.requests * batch.kv_heads <= call.device.multiprocessors
+
+
 def stream_rows(call: Call, batch: Batch) -> int:
     """The most rows of a request that the schedule lists for a stream, and not for tiles."""
-    if not call.device.has("wgmma") or call["batch_invariant"] or (rows := draft_rows(batch)) <= WARP_ROWS:
+    # A stream splits keys by the batch's total work.
+    if call["batch_invariant"]:
+        return 0
+    if not call.device.has("wgmma") or (rows := draft_rows(batch)) <= WARP_ROWS:
         return WARP_ROWS
-    # With more rows, the kernel for tiles is faster once it fills the GPU with no splits.
-    for tiles in _ROW_TILES:
-        if rows <= tiles * DRAFT_ROWS and (
-            tiles == 1 or tiles * batch.requests * batch.kv_heads <= call.device.multiprocessors
-        ):
-            return tiles * DRAFT_ROWS
-    return WARP_ROWS
+    if rows <= DRAFT_ROWS:
+        return DRAFT_ROWS
+    # An idle stream costs a few microseconds. A large batch keeps it, as that may be a prompt among decodes.
+    return 0 if rows <= _MOST_DRAFT_QUERIES * batch.group or has_few_tiles(call, batch) else WARP_ROWS
 
 
 def schedule_bytes(batch: Batch) -> int:

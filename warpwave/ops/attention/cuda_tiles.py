@@ -17,8 +17,9 @@ _WGMMA_MOST_STAGES = 3
 # Of FP8 tiles, which are half the size, and of drafts, which wait for memory.
 _WGMMA_MOST_DEEP_STAGES = 4
 _WIDE_STAGES = 2
-# Of a multiprocessor's 65,536. The rest are for eight warps of the merge.
-_DRAFT_REGISTERS = 49152
+_MULTIPROCESSOR_REGISTERS = 65536
+# With these, a lane of the merge loads four parts in one trip to L2. With 64 it holds two.
+_MERGE_REGISTERS = 96
 _WGMMA_CONTROL_BYTES = 512
 
 
@@ -69,11 +70,22 @@ def decode_kernel(k: TensorInfo, v: TensorInfo, device: Device) -> Shape:
     return Shape("kernels_cuda/attention/sm80_attention_decode.cu", constants, 32 * warps, shared_bytes, warps)
 
 
-def merge_kernel(workers: int, stream_rows: int) -> Shape:
-    stream_rows = min(stream_rows, DRAFT_ROWS)
-    # As many warps as fit in the registers that the streaming kernel leaves.
-    warps = 8 if workers == 8 or stream_rows > WARP_ROWS else 16
-    constants = {"kStreamRows": stream_rows, "kWarps": warps, "kHelpers": warps // max(workers, 1)}
+def merge_kernel(stream: Shape | None) -> Shape:
+    """Its blocks fit in the registers that the stream leaves."""
+    constants = stream.constants if stream else {"kStreamRows": WARP_ROWS, "kKeys": STRIP_KEYS}
+    workers = stream.workers if stream else 1
+    is_drafts = constants["kStreamRows"] == DRAFT_ROWS
+    warps = 8 if workers == 8 or is_drafts else 16
+    spare = _MULTIPROCESSOR_REGISTERS - (stream.threads * constants["kRegisters"] if stream else 0)
+    registers = _MERGE_REGISTERS if spare >= 32 * warps * _MERGE_REGISTERS else 64
+    constants = {
+        **{name: constants[name] for name in ("kStreamRows", "kKeys")},
+        "kWarps": warps,
+        "kRegisters": registers,
+        "kHelpers": warps // workers,
+        # For drafts' many rows, four pay even in several trips.
+        "kPartsAtOnce": 4 if is_drafts or registers == _MERGE_REGISTERS else 2,
+    }
     return Shape("kernels_cuda/attention/sm80_attention_merge.cu", constants, 32 * warps, 0)
 
 
@@ -145,6 +157,7 @@ def sm90_drafts_kernel(call: Call, k: TensorInfo, v: TensorInfo) -> Shape:
         "kWidenWarps": widen_warps,
         # Otherwise a line of the cache holds parts of two heads, which are two blocks' work.
         "kReadOnce": all(cache.shape[-1] * cache.itemsize % _PANEL_BYTES == 0 for cache in (k, v)),
-        "kRegisters": _DRAFT_REGISTERS // threads,
+        # The mean of the warpgroups' needs, which leaves the rest to the merge.
+        "kRegisters": 128 if widen_warps else 160,
     }
     return Shape("kernels_cuda/attention/sm90_attention_drafts.cu", constants, threads, shared_bytes, 1)

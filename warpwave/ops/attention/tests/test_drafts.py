@@ -1,4 +1,4 @@
-"""Batches of equal requests of 9 to 512 rows, which Hopper streams on wgmma, and others with the same shapes."""
+"""Batches of equal requests of 9 to 512 rows, which Hopper chooses kernels for, and others with the same shapes."""
 
 import pytest
 import torch
@@ -21,7 +21,8 @@ BATCHES = {
     "12_rows_in_the_mean": Batch([(1, 300), (7, 500), (1, 9)]),
     "32_rows": DRAFTS,
     "64_rows": Batch([(16, 400), (16, 333)], kv_heads=3),
-    "two_row_tiles": Batch([(17, 400), (17, 33)], kv_heads=1),
+    "68_rows": Batch([(17, 400), (17, 33)], kv_heads=1),
+    "132_rows": Batch([(33, 420), (33, 40)], kv_heads=1),
     "one_long_request": Batch([(9, 1700)], kv_heads=1),
     "uneven": Batch([(1, 300), (17, 500), (0, 9), (16, 270), (4, 4)], padding=(1, 1)),
     "e4m3": FP8,
@@ -32,10 +33,18 @@ BATCHES = {
     "ragged": DRAFTS.but(table="ragged"),
     "pages_of_1": DRAFTS.but(table="csr", page_size=1),
 }
+# The last tile of each has rows for one warpgroup.
+TILES = Batch([(12, 12 + 397 * i % 1500) for i in range(12)], group=12, kv_heads=1)
 BIG_BATCHES = {
+    "tiles": TILES,
+    "tiles_head64": TILES.but(head_dim=64, features=["window"]),
+    "tiles_head256": TILES.but(head_dim=256),
+    "tiles_e4m3": TILES.but(kv_dtype=E4M3),
+    "tiles_among_decodes": TILES.but(lengths=[(134, 900), (0, 50), *[(1, 1700), (1, 0)] * 5]),
+    "more_tiles_than_multiprocessors": TILES.but(lengths=[(12, 12 + 37 * i % 290) for i in range(70)], head_dim=64),
     "many_requests": Batch([(6, 6 + 37 * i % 290) for i in range(150)], kv_heads=1),
     "512_rows": Batch([(16, 1500), (16, 16)], group=32, kv_heads=1),
-    "uneven_row_tiles": Batch([(70, 900), (1, 300), (49, 50)], features=["window"]),
+    "uneven_tiles": Batch([(70, 900), (1, 300), (49, 50)], features=["window"]),
     "long_window": Batch([(8, 3000), (8, 1500)], features=["both_windows"]),
     "tree": Batch([(7, 900), (7, 200)], features=["tree"]),
     "group32_head256": DRAFTS.but(lengths=[(2, 500), (2, 70)], group=32, kv_heads=1, head_dim=256),
@@ -62,9 +71,10 @@ def test_a_wide_group_with_one_query_each(target):
     check(target, PAGED, {**arguments, "q_indptr": None})
 
 
-def test_a_plan_of_drafts_serves_any_layout(target):
+@pytest.mark.parametrize("batch", [DRAFTS, pytest.param(TILES, marks=pytest.mark.big)], ids=["stream", "tiles"])
+def test_a_plan_of_drafts_serves_any_layout(target, batch):
     """The plan is made before the layout is known, and an unaligned cache takes other kernels."""
-    arguments = DRAFTS.arguments()
+    arguments = batch.arguments()
     plan, rest = plan_for(target, target.put_all(arguments))
     assert_same(plan.run(**rest), check(target, PAGED, arguments))
     assert_right(PAGED, arguments, plan.run(**{**rest, "k_cache": Arena().place(rest["k_cache"], LAYOUTS["stepped"])}))
