@@ -18,7 +18,7 @@ _WGMMA_MOST_STAGES = 3
 _WGMMA_MOST_DEEP_STAGES = 4
 _WIDE_STAGES = 2
 _MULTIPROCESSOR_REGISTERS = 65536
-# With these, a lane of the merge loads four parts in one trip to L2. With 64 it holds two.
+# With these, a lane of the merge loads four parts in one trip to L2. With 64 it takes several.
 _MERGE_REGISTERS = 96
 _WGMMA_CONTROL_BYTES = 512
 
@@ -73,16 +73,14 @@ def decode_kernel(k: TensorInfo, v: TensorInfo, device: Device) -> Shape:
 def merge_kernel(stream: Shape | None) -> Shape:
     """Its blocks fit in the registers that the stream leaves."""
     constants = stream.constants if stream else {"kStreamRows": WARP_ROWS, "kKeys": STRIP_KEYS}
-    workers = stream.workers if stream else 1
-    is_drafts = constants["kStreamRows"] == DRAFT_ROWS
-    warps = 8 if workers == 8 or is_drafts else 16
+    warps, is_drafts = 8 if stream else 16, constants["kStreamRows"] == DRAFT_ROWS
     spare = _MULTIPROCESSOR_REGISTERS - (stream.threads * constants["kRegisters"] if stream else 0)
     registers = _MERGE_REGISTERS if spare >= 32 * warps * _MERGE_REGISTERS else 64
     constants = {
         **{name: constants[name] for name in ("kStreamRows", "kKeys")},
         "kWarps": warps,
         "kRegisters": registers,
-        "kHelpers": warps // workers,
+        "kHelpers": warps // (stream.workers if stream else 1),
         # For drafts' many rows, four pay even in several trips.
         "kPartsAtOnce": 4 if is_drafts or registers == _MERGE_REGISTERS else 2,
     }
