@@ -37,7 +37,7 @@ known_bad:
 runs:
   - skus: [A100]
     level: compiled
-    date: 2026-12-31
+    date: 2027-01-01
     compiler: nvrtc 13.0.88
     torch: 2.13.0+cpu
     rows:
@@ -51,9 +51,9 @@ runs:
         mamba2: {sources: eeeaa05d62, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_plan, recurrent_step, sm80_recurrent_prepare, sm80_recurrent_scan]}
         mla_attention: {sources: 6d09c0b067, passed: 2, dtypes: [bfloat16, float16], head_sizes: [512/64], features: [lse], kernels: [mla_merge, sm80_mla]}
         moe: {sources: 52df066984, passed: 2, dtypes: [bfloat16, float16], features: [expert_map], kernels: [moe_combine, moe_group, sm80_moe_gemm]}
-        paged_attention: {sources: ddae1d5459, passed: 2, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse], kernels: [sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm80_attention_prefill]}
-        plan_attention: {sources: 28c9b08009, passed: 2, dtypes: [int32], kernels: [sm80_attention_plan]}
-        ragged_attention: {sources: ddae1d5459, passed: 2, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse], kernels: [sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm80_attention_prefill]}
+        paged_attention: {sources: 03a23deb73, passed: 2, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse], kernels: [sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm80_attention_prefill]}
+        plan_attention: {sources: 372b56cccb, passed: 2, dtypes: [int32], kernels: [sm80_attention_plan]}
+        ragged_attention: {sources: 03a23deb73, passed: 2, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse], kernels: [sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm80_attention_prefill]}
         sparse_mla_attention: {sources: c3148ad34e, passed: 2, dtypes: [bfloat16, float16], head_sizes: [512/64], features: [lse], kernels: [mla_list_slots, mla_merge, sm80_mla]}
       portable:
         add_rmsnorm: {sources: daa22ac6c9, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
@@ -242,7 +242,7 @@ runs:
 
   - skus: [B200]
     level: compiled
-    date: 2026-12-31
+    date: 2027-01-01
     compiler: nvrtc 13.0.88
     torch: 2.13.0+cpu
     rows:
@@ -256,9 +256,9 @@ runs:
         mamba2: {sources: eeeaa05d62, passed: 2, dtypes: [bfloat16, float16], head_sizes: [64/24], kernels: [recurrent_plan, recurrent_step, sm80_recurrent_prepare, sm80_recurrent_scan]}
         mla_attention: {sources: 6d09c0b067, passed: 2, dtypes: [bfloat16, float16], head_sizes: [512/64], features: [lse], kernels: [mla_merge, sm80_mla]}
         moe: {sources: 52df066984, passed: 2, dtypes: [bfloat16, float16], features: [expert_map], kernels: [moe_combine, moe_group, sm80_moe_gemm]}
-        paged_attention: {sources: ddae1d5459, passed: 2, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse], kernels: [sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm80_attention_prefill]}
-        plan_attention: {sources: 28c9b08009, passed: 2, dtypes: [int32], kernels: [sm80_attention_plan]}
-        ragged_attention: {sources: ddae1d5459, passed: 2, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse], kernels: [sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm80_attention_prefill]}
+        paged_attention: {sources: 03a23deb73, passed: 2, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse], kernels: [sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm80_attention_prefill]}
+        plan_attention: {sources: 372b56cccb, passed: 2, dtypes: [int32], kernels: [sm80_attention_plan]}
+        ragged_attention: {sources: 03a23deb73, passed: 2, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse], kernels: [sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm80_attention_prefill]}
         sparse_mla_attention: {sources: c3148ad34e, passed: 2, dtypes: [bfloat16, float16], head_sizes: [512/64], features: [lse], kernels: [mla_list_slots, mla_merge, sm80_mla]}
       portable:
         add_rmsnorm: {sources: daa22ac6c9, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
@@ -301,17 +301,17 @@ runs:
 
   - skus: [MI300X]
     level: emulated
-    date: 2026-12-31
+    date: 2027-01-01
     compiler: clang 22.1.8
     torch: 2.13.0+cpu
     aiter: 0.1.7.post2.dev18 with ROCm 6.4.43484
     rows:
       aiter:
-        paged_attention: {sources: 74f3426442, passed: 134, worst_error: 0.36, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse, page_indptr, soft_cap], kernels: [aiter_lse, aiter_tables, decode, prefill]}
+        paged_attention: {sources: 74f3426442, passed: 135, worst_error: 0.36, dtypes: [bfloat16, float16], head_sizes: [128], features: [lse, page_indptr, soft_cap], kernels: [aiter_lse, aiter_tables, decode, prefill]}
 
   - skus: [MI300X]
     level: emulated
-    date: 2026-12-31
+    date: 2027-01-01
     compiler: clang 22.1.8
     torch: 2.13.0+cpu
     rows:
@@ -325,7 +325,7 @@ runs:
         mamba2: {sources: 1783a212cd, passed: 55, worst_error: 0.40, dtypes: [bfloat16, float16], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [gfx942_recurrent_prepare, gfx942_recurrent_scan, recurrent_plan, recurrent_step]}
         mla_attention: {sources: 48b6eac103, passed: 113, worst_error: 0.33, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [256/0, 512/0, 256/64, 512/64], features: [batch_invariant, fp8_kv, fp8_q, latent_scales, lse, page_indptr, sinks], kernels: [gfx942_mla, mla_merge]}
         moe: {sources: 007598a50c, passed: 130, worst_error: 0.57, dtypes: [bfloat16, float16], features: [batch_invariant, bias, clamp, cut_blocks, expert_map, fp8_weights, int4_weights, interleaved, mxfp4_weights, nvfp4_weights, relu2, row_scales, zero_points], kernels: [gfx942_moe_decoded, gfx942_moe_gemm, moe_combine, moe_count, moe_group, quantize]}
-        paged_attention: {sources: 2fbddd41ad, passed: 298, worst_error: 0.32, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [8, 13, 16, 32, 40, 64, 72, 80, 96, 128, 136, 224, 256, 320, 512, 64/40, 512/64, 192/128, 264/392, 512/448], features: [alibi_slopes, batch_invariant, bidirectional_ends, fp8_kv, fp8_q, lse, mask, page_indptr, sinks, soft_cap, window], kernels: [attention_merge, attention_plan, gfx942_attention, gfx942_attention_large]}
+        paged_attention: {sources: 2fbddd41ad, passed: 299, worst_error: 0.32, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [8, 13, 16, 32, 40, 64, 72, 80, 96, 128, 136, 224, 256, 320, 512, 64/40, 512/64, 192/128, 264/392, 512/448], features: [alibi_slopes, batch_invariant, bidirectional_ends, fp8_kv, fp8_q, lse, mask, page_indptr, sinks, soft_cap, window], kernels: [attention_merge, attention_plan, gfx942_attention, gfx942_attention_large]}
         plan_attention: {sources: 87bcfc1de1, passed: 26, dtypes: [int32, int64], features: [batch_invariant, page_indptr, window], kernels: [attention_plan]}
         ragged_attention: {sources: 2fbddd41ad, passed: 47, worst_error: 0.46, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [64, 72, 128, 512, 192/128], features: [alibi_slopes, batch_invariant, bidirectional_ends, fp8_kv, fp8_q, lse, mask, sinks, soft_cap, window], kernels: [attention_merge, attention_plan, gfx942_attention, gfx942_attention_large]}
         sparse_mla_attention: {sources: cf9a03fd6b, passed: 43, worst_error: 0.46, dtypes: [bfloat16, float16], head_sizes: [512/0, 256/64, 512/64], features: [batch_invariant, fp8_kv, latent_scales, lse, sinks], kernels: [gfx942_mla, mla_list_slots, mla_merge]}
@@ -370,18 +370,18 @@ runs:
 
   - skus: [MI350X, MI355X]
     level: emulated
-    date: 2026-12-31
+    date: 2027-01-01
     compiler: clang 22.1.8
     torch: 2.13.0+cpu
     aiter: 0.1.7.post2.dev18 with ROCm 6.4.43484
     rows:
       aiter:
-        paged_attention: {sources: 9646d49877, passed: 146, worst_error: 0.36, dtypes: [bfloat16, float16], head_sizes: [128, 192/128], features: [lse, page_indptr, soft_cap], kernels: [aiter_fmha_finish, aiter_fmha_pack, aiter_lse, aiter_tables, decode, fmha, prefill]}
+        paged_attention: {sources: 9646d49877, passed: 147, worst_error: 0.36, dtypes: [bfloat16, float16], head_sizes: [128, 192/128], features: [lse, page_indptr, soft_cap], kernels: [aiter_fmha_finish, aiter_fmha_pack, aiter_lse, aiter_tables, decode, fmha, prefill]}
         ragged_attention: {sources: cbb26b66d1, passed: 29, worst_error: 0.27, dtypes: [bfloat16], head_sizes: [128, 192/128], features: [lse], kernels: [aiter_fmha_finish, aiter_fmha_pack, fmha]}
 
   - skus: [MI350X, MI355X]
     level: emulated
-    date: 2026-12-31
+    date: 2027-01-01
     compiler: clang 22.1.8
     torch: 2.13.0+cpu
     rows:
@@ -395,7 +395,7 @@ runs:
         mamba2: {sources: 1783a212cd, passed: 55, worst_error: 0.40, dtypes: [bfloat16, float16], head_sizes: [128, 64/8, 128/8, 64/24, 64/56, 128/24], kernels: [gfx942_recurrent_prepare, gfx942_recurrent_scan, recurrent_plan, recurrent_step]}
         mla_attention: {sources: d5a17d0303, passed: 113, worst_error: 0.33, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [256/0, 512/0, 256/64, 512/64], features: [batch_invariant, fp8_kv, fp8_q, latent_scales, lse, page_indptr, sinks], kernels: [gfx942_mla, gfx950_mla, mla_merge]}
         moe: {sources: ee6df42e0e, passed: 130, worst_error: 0.57, dtypes: [bfloat16, float16], features: [batch_invariant, bias, clamp, cut_blocks, expert_map, fp8_weights, int4_weights, interleaved, mxfp4_weights, nvfp4_weights, relu2, row_scales, zero_points], kernels: [gfx942_moe_decoded, gfx942_moe_gemm, gfx950_moe_gemm, moe_combine, moe_count, moe_group, quantize]}
-        paged_attention: {sources: fa09a62d2d, passed: 298, worst_error: 0.36, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [8, 13, 16, 32, 40, 64, 72, 80, 96, 128, 136, 224, 256, 320, 512, 64/40, 512/64, 192/128, 264/392, 512/448], features: [alibi_slopes, batch_invariant, bidirectional_ends, fp8_kv, fp8_q, lse, mask, page_indptr, sinks, soft_cap, window], kernels: [attention_merge, attention_plan, gfx942_attention, gfx942_attention_large, gfx950_attention]}
+        paged_attention: {sources: fa09a62d2d, passed: 299, worst_error: 0.36, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [8, 13, 16, 32, 40, 64, 72, 80, 96, 128, 136, 224, 256, 320, 512, 64/40, 512/64, 192/128, 264/392, 512/448], features: [alibi_slopes, batch_invariant, bidirectional_ends, fp8_kv, fp8_q, lse, mask, page_indptr, sinks, soft_cap, window], kernels: [attention_merge, attention_plan, gfx942_attention, gfx942_attention_large, gfx950_attention]}
         plan_attention: {sources: 87bcfc1de1, passed: 26, dtypes: [int32, int64], features: [batch_invariant, page_indptr, window], kernels: [attention_plan]}
         ragged_attention: {sources: fa09a62d2d, passed: 47, worst_error: 0.49, dtypes: [bfloat16, float16, float8_e4m3fn, float8_e5m2], head_sizes: [64, 72, 128, 512, 192/128], features: [alibi_slopes, batch_invariant, bidirectional_ends, fp8_kv, fp8_q, lse, mask, sinks, soft_cap, window], kernels: [attention_merge, attention_plan, gfx942_attention, gfx942_attention_large, gfx950_attention]}
         sparse_mla_attention: {sources: 010db291d1, passed: 43, worst_error: 0.46, dtypes: [bfloat16, float16], head_sizes: [512/0, 256/64, 512/64], features: [batch_invariant, fp8_kv, latent_scales, lse, sinks], kernels: [gfx942_mla, gfx950_mla, mla_list_slots, mla_merge]}
