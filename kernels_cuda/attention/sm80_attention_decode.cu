@@ -16,19 +16,46 @@ struct StagePages {
   uint32 strip[kStrips];
 };
 
+/// Finds the pages of a segment's tiles, in order. A load in flight can hold up the arithmetic, with which it may share
+/// a scoreboard. So where a strip lies in one page, the lanes load a run of 32 strips' pages at once.
+class PageFinder {
+ public:
+  WARPWAVE_DEVICE PageFinder(const Params& p, const Segment& segment)
+      : table_(p, segment.source),
+        first_key_(segment.first_key),
+        run_(find_run(first_key_)),
+        next_run_(find_run(first_key_ + kRunKeys)) {}
+
+  WARPWAVE_DEVICE StagePages operator()(int tile) {
+    const int strip = tile * kStrips, key = first_key_ + tile * kKeys;
+    if (kIsInRuns && tile > 0 && strip % 32 == 0) run_ = next_run_, next_run_ = find_run(key + kRunKeys);
+    StagePages pages;
+#pragma unroll
+    for (int s = 0; s < kStrips; ++s)
+      pages.strip[s] = kIsInRuns ? __shfl_sync(~0u, run_, strip + s) : table_.find(key + s * kStripKeys);
+    return pages;
+  }
+
+ private:
+  static constexpr bool kIsInRuns = kPageSize > 0 && kStripInOnePage;
+  static constexpr int kRunKeys = 32 * kStripKeys;
+
+  WARPWAVE_DEVICE uint32 find_run(int key) const {
+    return kIsInRuns ? table_.find(key + lane_index() * kStripKeys) : 0;
+  }
+
+  const PageTable table_;
+  const int first_key_;
+  uint32 run_, next_run_;
+};
+
 WARPWAVE_DEVICE void attend_segment(const Params& p, const Segment& segment, uint32 buffer) {
   const WarpWork& work = segment.work;
   const int first_key = segment.first_key;
-  const PageTable table(p, segment.source);
+  PageFinder find_pages(p, segment);
   const StripCopier<kHeadDim> keys(p.k, segment.source);
   const StripCopier<kValueDim> values(p.v, segment.source);
   const int tiles = work.keys.end > work.keys.begin ? ceil_div(work.keys.end - first_key, kKeys) : 0;
-  const auto find_pages = [&](int tile) {
-    StagePages pages;
-#pragma unroll
-    for (int s = 0; s < kStrips; ++s) pages.strip[s] = table.find(first_key + tile * kKeys + s * kStripKeys);
-    return pages;
-  };
   const auto keys_in = [&](int stage) { return KeyTile{buffer + stage * kStageBytes}; };
   const auto values_in = [&](int stage) { return ValueTile{keys_in(stage).address + KeyTile::kBytes}; };
   const auto start_copy = [&](int tile, int stage, const StagePages& pages) {

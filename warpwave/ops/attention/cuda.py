@@ -19,9 +19,6 @@ from warpwave.ops.attention.cuda_plan import (
 from warpwave.ops.attention.cuda_scratch import Scratch, most_split_tile_blocks
 from warpwave.ops.attention.fields import Batch, fold_keys, keys_and_values, window_fields
 
-# The time that a multiprocessor takes to stream a strip, against 128 keys of a tile.
-_STRIP_COST = 0.07
-
 
 def _constants(call: Call, batch: Batch, k: TensorInfo, v: TensorInfo) -> dict[str, int | str]:
     q, sinks, slopes = call["q"], call["sinks"], call["alibi_slopes"]
@@ -146,7 +143,7 @@ def attention(call: Call, on_wgmma: bool = False) -> Recipe:
         "block_rows": block_rows,
         "scale": call["scale"],
         "soft_cap": call["soft_cap"] or 0.0,
-        "strip_cost": _STRIP_COST if tile and stream and on_wgmma else 0.0,
+        "strip_cost": tiles.strip_cost(k, v) if tile and stream and on_wgmma else 0.0,
         "bidirectional_ends": params.indices(call["bidirectional_ends"]),
         "q_scale": params.floats(call["q_scale"], 1.0),
     }

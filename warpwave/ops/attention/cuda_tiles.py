@@ -1,5 +1,6 @@
 """Choosing each attention kernel's tile sizes for a head size and a GPU."""
 
+import math
 from dataclasses import dataclass
 
 from warpwave.backends import tma
@@ -41,6 +42,11 @@ def _row_bytes(*tensors: TensorInfo) -> int:
 def _register_width(k: TensorInfo, v: TensorInfo) -> int:
     """Twice the registers in which a thread holds its queries and its output."""
     return k.shape[-1] // 2 + v.shape[-1]
+
+
+def strip_cost(k: TensorInfo, v: TensorInfo) -> float:
+    """The time that a multiprocessor takes to stream a strip, against 128 keys of a tile. Fitted on an H200."""
+    return 0.07 * math.sqrt(_row_bytes(k, v) / 512)
 
 
 def decode_kernel(k: TensorInfo, v: TensorInfo, device: Device) -> Shape:

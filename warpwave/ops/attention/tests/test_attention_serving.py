@@ -169,6 +169,14 @@ def test_any_workspace_will_do(target, op, share):
     arena.assert_intact()
 
 
+@pytest.mark.parametrize("window", [None, 1030])
+@pytest.mark.parametrize("page_size", [16, 48])
+def test_requests_of_many_pages_that_are_not_split(target, page_size, window):
+    """Decode looks pages up 512 keys at a time, from the first key in sight."""
+    batch = Batch([(1, keys) for keys in (512, 513, 1024, 1025, 1700)], kv_heads=1, page_size=page_size)
+    check(target, PAGED, {**batch.arguments(), "window_left": window, "workspace": torch.empty(0, dtype=torch.uint8)})
+
+
 def test_the_workspace_size_depends_on_shapes_alone(target):
     assert len({workspace_size(target, PAGED, target.put_all(step.arguments())) for step in STEPS}) == 1
 
