@@ -8,11 +8,12 @@ import torch
 import warpwave
 from tests import interpreter
 from warpwave.backends import torch_mm
-from warpwave.conformance.harness import check
+from warpwave.conformance.harness import CASES, assert_right, check
 from warpwave.conformance.targets import Target
 from warpwave.ops.linear.cases import GPT_OSS, linear_arguments
 from warpwave.ops.moe import on_torch
 from warpwave.ops.moe.cases import MoeCase
+from warpwave.testing.case import Fuzz
 
 
 @pytest.fixture(autouse=True)
@@ -86,3 +87,25 @@ def test_torch_sums_in_float32_and_keeps_the_callers_settings(allowed, monkeypat
         check(Target("torch_mm"), "linear", linear_arguments("plain", 40, 16, 64))
     assert seen == [[False] * 3]
     assert tuple(getattr(settings, name) for name in names) == allowed
+
+
+def test_a_bias_is_added_to_float32_sums(monkeypatch):
+    """On a matmul that, like cuBLAS at some sizes, rounds its product before it adds anything."""
+    interpreter.require_toolchain()
+    monkeypatch.setenv("WARPWAVE_SELF_CHECK", "0")
+    monkeypatch.setattr(torch.Tensor, "addmm_", lambda self, x, weight: self.add_(x @ weight))
+    arguments = CASES["linear"].fuzz("linear", Fuzz(7180, CASES["linear"].dtypes, is_long=True))
+    assert arguments["bias"] is not None
+    with interpreter.interpreted("gfx950"):
+        check(Target("torch_mm"), "linear", arguments)
+
+
+def test_a_bias_stays_on_our_kernels_where_torch_has_no_float32_result(monkeypatch):
+    interpreter.require_toolchain()
+    arguments = linear_arguments("plain", 40, 16, 64) | {"bias": torch.ones(16, dtype=torch.bfloat16)}
+    monkeypatch.setattr(torch.version, "hip", "7.0")
+    monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion("2.9.0a0+git7bcbafe"))
+    with interpreter.interpreted("gfx950"):
+        with pytest.raises(warpwave.NoBackendError, match=r"on ROCm from 2\.10"):
+            warpwave.linear(**arguments, backend="torch_mm")
+        assert_right("linear", arguments, [warpwave.linear(**arguments)])

@@ -60,7 +60,7 @@ def span(tensor, is_writable):
 def interpreted(arch="gfx950"):
     """Within it, an op on CPU tensors runs on an interpreted GPU, and may touch only its own arguments."""
     runtime.load()
-    real_run, real_from_dlpack = Op.run, dlpack.from_dlpack
+    real_run, real_from_dlpack, real_mm = Op.run, dlpack.from_dlpack, torch.mm
 
     def run(op, *arguments):
         arguments = [on_device(value, arch) for value in arguments]
@@ -84,7 +84,12 @@ def interpreted(arch="gfx950"):
         """torch's matmuls run on the CPU, between our kernels."""
         return torch.frombuffer((ctypes.c_uint8 * size).from_address(address), dtype=torch.uint8)
 
+    def mm(*operands, out_dtype=None, **options):
+        """torch has no `out_dtype` on a CPU."""
+        return real_mm(*(each.to(out_dtype or each.dtype) for each in operands), **options)
+
     with (
+        mock.patch.object(torch, "mm", mm),
         mock.patch.object(Op, "run", run),
         mock.patch.object(dlpack, "from_dlpack", from_dlpack),
         mock.patch.object(torch_mm, "_held", runtime.HeldResult()),

@@ -46,13 +46,15 @@ def recipe(call: Call) -> Recipe:
     shapes = {"weight": (matmul.rows, matmul.in_width)} if matmul.format.is_scaled else {}
     shapes |= {"out": (x.shape[0], matmul.rows)} if matmul.activation else {}
     staged: dict[str, Any] = {name: allocate(x, shape) for name, shape in shapes.items()}
+    if has_bias := call["bias"] is not None:
+        staged["sums"] = allocate(x, (x.shape[0], matmul.rows), "float32")
     pieces = Pieces({name: each.numel * each.itemsize for name, each in staged.items()}, call["workspace"])
     operands = {
         name: operand(staged[name], pieces[name]) if name in staged else operand(call[name])
-        for name in ("x", "weight", "out", "bias")
+        for name in ("x", "weight", "out", *(("bias", "sums") if has_bias else ()))
     }
     launches = [_decoding(matmul, pieces["weight"])] if "weight" in staged else []
-    product = Product(False, x.dtype, call.device.index)
+    product = Product(False, x.dtype, call.device.index, has_bias)
     step = LibraryCall(product.load, operands, len(launches), product)
     if "out" in staged:
         launches.append(activation(matmul, staged["out"], pieces["out"], out, params.pointer(out)))

@@ -46,9 +46,10 @@ def test_the_parts_of_a_split_k_stay_in_float32(target, op, dtype):
 
 @pytest.mark.big
 @pytest.mark.parametrize("dtype", ["bf16", "fp16"])
-def test_the_bias_joins_the_sum_before_that_is_rounded(target, op, dtype):
-    """The tokens are nearly alike, and the bias cancels what they share."""
-    arguments = linear_arguments("plain", 266, 18, 1648, DTYPES[dtype])
+@pytest.mark.parametrize("sizes", [(266, 18, 1648), (55, 16, 2112)], ids=str)
+def test_the_bias_joins_the_sum_before_that_is_rounded(target, op, dtype, sizes):
+    """The tokens are nearly alike, and the bias cancels what they share. cuBLAS rounded early at these sizes."""
+    arguments = linear_arguments("plain", *sizes, DTYPES[dtype])
     x, weight = arguments["x"], arguments["weight"]
     check(target, op, arguments | {"x": x[0] + x.roll(1, 1) / 16, "bias": -(weight.float() @ x[0].float()).to(x.dtype)})
 
