@@ -106,6 +106,7 @@ def test_a_bias_stays_on_our_kernels_where_torch_has_no_float32_result(monkeypat
     monkeypatch.setattr(torch.version, "hip", "7.0")
     monkeypatch.setattr(torch, "__version__", torch.torch_version.TorchVersion("2.9.0a0+git7bcbafe"))
     with interpreter.interpreted("gfx950"):
+        check(Target("torch_mm"), "linear", arguments | {"bias": None})
         with pytest.raises(warpwave.NoBackendError, match=r"on ROCm from 2\.10"):
             warpwave.linear(**arguments, backend="torch_mm")
         assert_right("linear", arguments, [warpwave.linear(**arguments)])

@@ -65,7 +65,7 @@ def _float32_sums() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Product:
-    """Takes the operands `x`, `weight` and `out`; then each group's end, or a bias and float32 scratch for the sums.
+    """Takes the operands `x`, `weight` and `out`; then each group's end, or any bias and its float32 scratch for sums.
 
     torch's grouped matmul has no `out=`. There `out` is `params.result_place()`, and a call with none frees the result.
     """
@@ -73,17 +73,16 @@ class Product:
     is_grouped: bool
     dtype: str
     device: int
-    has_bias: bool = False
     must_pass_self_check = False
 
     def prepare(self) -> None:
         """torch has nothing to build."""
 
-    def load(self) -> int:
+    def load(self, has_bias: bool = False) -> int:
         if not _has_gpu():
             raise Declined("needs a torch that is imported, and has this GPU")
         torch = sys.modules["torch"]
-        if self.has_bias and torch.version.hip and torch.__version__ < "2.10":
+        if has_bias and torch.version.hip and torch.__version__ < "2.10":
             raise Declined("a bias needs a matmul with a float32 result, which torch has on ROCm from 2.10")
         return address_of(_step(self))
 
@@ -95,7 +94,7 @@ class Product:
 
     def run(self, words: Any, stream: int) -> None:
         torch = sys.modules["torch"]
-        dtype, count = getattr(torch, self.dtype), 3 + self.is_grouped + 2 * self.has_bias
+        dtype, count = getattr(torch, self.dtype), 4 if self.is_grouped else 5
         operands = [words[n * _WORDS : (n + 1) * _WORDS] for n in range(count)]
         inputs, out, rest = operands[:2], operands[2], operands[3:]
         _held.result = None
@@ -107,7 +106,7 @@ class Product:
                 # It has no public name before torch 2.10.
                 result = torch._grouped_mm(x, weight.mT, offs=self._tensor(rest[0], torch.int32)).contiguous()
                 _held.result, ctypes.c_void_p.from_address(out[0]).value = result, result.data_ptr()
-            elif self.has_bias:
+            elif rest[0][0]:
                 # cuBLAS may round a sum before it adds a bias, whether that is a vector or a matrix.
                 sums = torch.mm(x, weight.T, out_dtype=torch.float32, out=self._tensor(rest[1], torch.float32))
                 torch.add(sums, self._tensor(rest[0], dtype), out=self._tensor(out, dtype))

@@ -1,6 +1,7 @@
 """The recipe for `linear` on torch's matmul, between our decoding of the weights and our activation."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from warpwave.backends.scratch import Pieces
@@ -50,12 +51,12 @@ def recipe(call: Call) -> Recipe:
         staged["sums"] = allocate(x, (x.shape[0], matmul.rows), "float32")
     pieces = Pieces({name: each.numel * each.itemsize for name, each in staged.items()}, call["workspace"])
     operands = {
-        name: operand(staged[name], pieces[name]) if name in staged else operand(call[name])
-        for name in ("x", "weight", "out", *(("bias", "sums") if has_bias else ()))
+        name: operand(staged[name], pieces[name]) if name in staged else operand(call.get(name))
+        for name in ("x", "weight", "out", "bias", "sums")
     }
     launches = [_decoding(matmul, pieces["weight"])] if "weight" in staged else []
-    product = Product(False, x.dtype, call.device.index, has_bias)
-    step = LibraryCall(product.load, operands, len(launches), product)
+    product = Product(False, x.dtype, call.device.index)
+    step = LibraryCall(partial(product.load, has_bias), operands, len(launches), product)
     if "out" in staged:
         launches.append(activation(matmul, staged["out"], pieces["out"], out, params.pointer(out)))
     return Recipe(launches, *pieces.sizes, step)
