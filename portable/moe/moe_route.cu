@@ -8,11 +8,12 @@
 struct Params {
   View<T, 2> logits;
   View<Bias, 1> bias;
-  View<uint8, 1> is_padding;
   View<int, 2> expert_ids;
   View<float, 2> expert_weights;
   int top_k, top_groups, renormalize;
   float scale;
+  // Last, as its stride starts a third line of the constant cache. That miss hides behind the load of the logits.
+  View<uint8, 1> is_padding;
 };
 
 enum Scoring { kSoftmax, kSigmoid, kSqrtSoftplus };

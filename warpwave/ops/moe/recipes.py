@@ -183,10 +183,11 @@ def _route(call: Call) -> Recipe:
         },
         {
             "logits": params.view(logits, 2),
-            **{name: params.view(call[name], 1) for name in ("bias", "is_padding")},
+            "bias": params.view(bias, 1),
             **{name: params.view(call[name], 2) for name in ("expert_ids", "expert_weights")},
             **{name: int(call[name]) for name in ("top_k", "top_groups", "renormalize")},
             "scale": call["scale"],
+            "is_padding": params.view(call["is_padding"], 1),
         },
         blocks=tokens,
         threads=call.device.wave_size,
