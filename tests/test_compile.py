@@ -73,7 +73,8 @@ def other_variants(device):
     paged |= {**options, "mask": torch.ones(9, dtype=torch.bool)}
     fp8 = {name: paged[name].to(torch.float8_e5m2) for name in ("k_cache", "v_cache")}
     calls += [("paged_attention", paged), ("paged_attention", paged | fp8)]
-    calls.append(("linear", linear_arguments("nvfp4", 3, 24, 64) | {"backend": "torch_mm"}))
+    bias = torch.ones(24, dtype=torch.bfloat16)
+    calls.append(("linear", linear_arguments("nvfp4", 3, 24, 64) | {"bias": bias, "backend": "torch_mm"}))
     if device.arch in on_torch.NATIVE:
         calls.append(("moe", MoeCase().arguments() | {"backend": "torch_mm"}))
     found = (variant for op, arguments in calls for variant in variants_of(getattr(warpwave, op), arguments, device))

@@ -96,6 +96,13 @@ def test_a_config_covers_experts_and_latent_attention(recorded, name):
     assert wanted <= swept(from_config(theirs.config.to_dict()), HOPPER)
 
 
+def test_a_config_covers_a_bias_at_many_tokens(recorded):
+    x, weight, bias = (torch.ones(shape, dtype=torch.bfloat16) for shape in ((300, 128), (512, 128), (512,)))
+    wanted = launched(recorded(lambda: warpwave.linear(x, weight, bias)), HOPPER)
+    assert "linear_bias" in {getattr(need, "name", "") for need in wanted}
+    assert wanted <= swept(from_config(SMALL | {"model_type": "qwen2"}), HOPPER)
+
+
 def test_a_record_of_transformers_covers_other_batches(recorded):
     register()
     model = test_transformers.small("qwen3", "warpwave").bfloat16()

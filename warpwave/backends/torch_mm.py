@@ -65,7 +65,7 @@ def _float32_sums() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Product:
-    """Takes the operands `x`, `weight` and `out`; then each group's end, or any bias and its float32 scratch for sums.
+    """Takes the operands `x`, `weight` and `out`; then each group's end, or any float32 sums to write instead of `out`.
 
     torch's grouped matmul has no `out=`. There `out` is `params.result_place()`, and a call with none frees the result.
     """
@@ -94,9 +94,8 @@ class Product:
 
     def run(self, words: Any, stream: int) -> None:
         torch = sys.modules["torch"]
-        dtype, count = getattr(torch, self.dtype), 4 if self.is_grouped else 5
-        operands = [words[n * _WORDS : (n + 1) * _WORDS] for n in range(count)]
-        inputs, out, rest = operands[:2], operands[2], operands[3:]
+        dtype = getattr(torch, self.dtype)
+        *inputs, out, last = (words[n * _WORDS : (n + 1) * _WORDS] for n in range(4))
         _held.result = None
         if self.is_grouped and not out[0]:
             return
@@ -104,12 +103,10 @@ class Product:
             x, weight = (self._tensor(each, dtype) for each in inputs)
             if self.is_grouped:
                 # It has no public name before torch 2.10.
-                result = torch._grouped_mm(x, weight.mT, offs=self._tensor(rest[0], torch.int32)).contiguous()
+                result = torch._grouped_mm(x, weight.mT, offs=self._tensor(last, torch.int32)).contiguous()
                 _held.result, ctypes.c_void_p.from_address(out[0]).value = result, result.data_ptr()
-            elif rest[0][0]:
-                # cuBLAS may round a sum before it adds a bias, whether that is a vector or a matrix.
-                sums = torch.mm(x, weight.T, out_dtype=torch.float32, out=self._tensor(rest[1], torch.float32))
-                torch.add(sums, self._tensor(rest[0], dtype), out=self._tensor(out, dtype))
+            elif last[0]:
+                torch.mm(x, weight.T, out_dtype=torch.float32, out=self._tensor(last, torch.float32))
             else:
                 torch.mm(x, weight.T, out=self._tensor(out, dtype))
 

@@ -1,4 +1,4 @@
-"""The recipe for `linear` on torch's matmul, between our decoding of the weights and our activation."""
+"""The recipe for `linear` on torch's matmul, after our decoding of the weights, and before our bias and activation."""
 
 from dataclasses import replace
 from functools import partial
@@ -42,21 +42,44 @@ def _decoding(matmul: Matmul, out: params.Field) -> Launch:
     return Launch(source, constants, {**fields, "chunks": chunks}, blocks=blocks, threads=_THREADS)
 
 
+def _adding(bias: TensorInfo, sums_at: params.Field, out: TensorInfo, out_at: params.Field) -> Launch:
+    """cuBLAS may round a sum before it adds a bias, whether that is a vector or a matrix. So it is given none."""
+    tokens, width = out.shape
+    vectors_per_row = ceil_div(width, _CHUNK)
+    is_dense, vectors = bias.has_aligned_rows() and out.has_aligned_rows(), tokens * vectors_per_row
+    return Launch(
+        "portable/linear/linear_bias.cu",
+        {"T": out.dtype, "kThreads": _THREADS, "kVector": _CHUNK, "kDense": is_dense},
+        {
+            "sums": sums_at,
+            "bias": params.view(bias, 1),
+            "out": params.int64_array(out.strides, out_at),
+            "width": width,
+            "vectors_per_row": vectors_per_row,
+            "vectors": vectors,
+        },
+        blocks=ceil_div(vectors, _THREADS),
+        threads=_THREADS,
+    )
+
+
 def recipe(call: Call) -> Recipe:
-    x, out, matmul = call["x"], call["out"], Matmul(call, WEIGHT)
+    x, bias, out, matmul = call["x"], call["bias"], call["out"], Matmul(call, WEIGHT)
     shapes = {"weight": (matmul.rows, matmul.in_width)} if matmul.format.is_scaled else {}
     shapes |= {"out": (x.shape[0], matmul.rows)} if matmul.activation else {}
     staged: dict[str, Any] = {name: allocate(x, shape) for name, shape in shapes.items()}
-    if has_bias := call["bias"] is not None:
+    if bias:
         staged["sums"] = allocate(x, (x.shape[0], matmul.rows), "float32")
     pieces = Pieces({name: each.numel * each.itemsize for name, each in staged.items()}, call["workspace"])
     operands = {
         name: operand(staged[name], pieces[name]) if name in staged else operand(call.get(name))
-        for name in ("x", "weight", "out", "bias", "sums")
+        for name in ("x", "weight", "out", "sums")
     }
     launches = [_decoding(matmul, pieces["weight"])] if "weight" in staged else []
     product = Product(False, x.dtype, call.device.index)
-    step = LibraryCall(partial(product.load, has_bias), operands, len(launches), product)
+    step = LibraryCall(partial(product.load, bias is not None), operands, len(launches), product)
+    if bias:
+        launches.append(_adding(bias, pieces["sums"], staged.get("out", out), pieces.get("out", params.pointer(out))))
     if "out" in staged:
         launches.append(activation(matmul, staged["out"], pieces["out"], out, params.pointer(out)))
     return Recipe(launches, *pieces.sizes, step)

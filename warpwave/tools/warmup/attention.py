@@ -19,7 +19,9 @@ from warpwave.tools.warmup.serving import (
 
 def attention(serving: Serving) -> None:
     model, (q_heads, kv_heads) = serving.model, serving.heads()
-    serving.linear((q_heads + 2 * kv_heads) * model.head_dim, model.hidden)
+    # Only one small kernel depends on a bias, so it is built whether or not the model has one.
+    for has_bias in (False, True):
+        serving.linear((q_heads + 2 * kv_heads) * model.head_dim, model.hidden, has_bias=has_bias)
     serving.linear(model.hidden, q_heads * model.head_dim)
     fused = serving.rows(q_heads + 2 * kv_heads, model.head_dim)
     q, k = (replace(fused, shape=(TOKENS, heads, model.head_dim)) for heads in (q_heads, kv_heads))

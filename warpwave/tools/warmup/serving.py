@@ -65,13 +65,14 @@ class Serving:
             made["zero_points"] = dense("uint8", *counts)
         return made | ({"global_scale": 1.0} if scheme.format == "nvfp4" else {})
 
-    def linear(self, rows: int, width: int, activation: str | None = None) -> None:
+    def linear(self, rows: int, width: int, activation: str | None = None, has_bias: bool = False) -> None:
+        bias = dense(self.model.dtype, rows) if has_bias else None
         # gpt-oss quantises only its experts.
         schemes: list[Scheme | None] = [each for each in self.model.schemes if each.method != "mxfp4"]
         for scheme in schemes or [None]:
             layer = self.weights(scheme, rows, width)
             for allow_fp8 in {False, layer["weight"].dtype.startswith("float8")}:
-                warpwave.linear(self.rows(width), **layer, activation=activation, allow_fp8=allow_fp8)
+                warpwave.linear(self.rows(width), **layer, bias=bias, activation=activation, allow_fp8=allow_fp8)
 
     def mlp(self, width: int) -> None:
         for activation in (None, self.model.activation):
