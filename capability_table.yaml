@@ -81,7 +81,7 @@ runs:
         rmsnorm_fp8: {sources: daa22ac6c9, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
         rope: {sources: 076b2d3480, passed: 2, dtypes: [bfloat16, float16], kernels: [rope_append]}
         rope_append_kv: {sources: 076b2d3480, passed: 2, dtypes: [bfloat16, float16], features: [qk_norm], kernels: [rope_append]}
-        route_experts: {sources: 91dba9861c, passed: 2, dtypes: [bfloat16, float16], features: [bias, groups], kernels: [moe_route]}
+        route_experts: {sources: 2ec7d1daa8, passed: 2, dtypes: [bfloat16, float16], features: [bias, groups], kernels: [moe_route]}
         sample: {sources: 582b4ed87b, passed: 2, dtypes: [bfloat16, float16], features: [min_p, top_k, top_p], kernels: [bracket, gather_candidates, histogram, row_stats, select_threshold]}
         sample_from_probs: {sources: 440200f417, passed: 2, dtypes: [bfloat16, float16], kernels: [sample]}
         scale: {sources: b55fb3a616, passed: 2, dtypes: [bfloat16, float16], kernels: [scale]}
@@ -91,6 +91,8 @@ runs:
         softmax: {sources: 8554203fa9, passed: 2, dtypes: [bfloat16, float16], kernels: [apply_threshold, row_stats]}
         top_k_indices: {sources: 89a045896c, passed: 2, dtypes: [bfloat16, float16], kernels: [top_k_indices]}
         verify_draft: {sources: ea1f99b552, passed: 2, dtypes: [bfloat16, float16], kernels: [verify_draft]}
+      torch_mm:
+        linear: {sources: 0b46f6e493, passed: 2, dtypes: [bfloat16, float16], features: [bias], kernels: [linear_bias]}
 
   - skus: [H100]
     level: measured
@@ -214,7 +216,6 @@ runs:
         rmsnorm_fp8: {sources: daa22ac6c9, passed: 65, of_ceiling: {rmsnorm_fp8-8192: 0.78}, times: {any: {rmsnorm_fp8-8192: 52.77}}, dtypes: [bfloat16, float16, float32], features: [no_weight], kernels: [norm]}
         rope: {sources: 076b2d3480, passed: 81, worst_error: 0.25, of_ceiling: {rope-8192: 0.89}, times: {any: {rope-8192: 44.21}}, dtypes: [bfloat16, float16, float32], features: [mrope], kernels: [rope_append]}
         rope_append_kv: {sources: 076b2d3480, passed: 117, worst_error: 0.26, dtypes: [bfloat16, float16, float32], features: [fp8_kv, mrope, qk_norm, v_norm], kernels: [rope_append]}
-        route_experts: {sources: 91dba9861c, passed: 79, worst_error: 0.23, of_ceiling: {route-deepseek-4096: 0.12}, times: {any: {route-deepseek-4096: 8.37}}, dtypes: [bfloat16, float16, float32], features: [bias, groups, is_padding, sqrtsoftplus], kernels: [moe_route]}
         sample: {sources: 942ba3cb6f, passed: 135, worst_error: 0.18, of_ceiling: {sample-greedy-256: 0.69}, times: {any: {sample-greedy-256: 43.09}}, dtypes: [bfloat16, float16, float32], features: [joint, logprob_out, min_p, top_k, top_p, valid_out], kernels: [bracket, gather_candidates, histogram, row_stats, sample, select_threshold]}
         sample_from_probs: {sources: 942ba3cb6f, passed: 81, dtypes: [bfloat16, float16, float32], features: [joint, min_p, top_k, top_p, valid_out], kernels: [bracket, gather_candidates, histogram, row_stats, sample, select_threshold]}
         scale: {sources: b55fb3a616, passed: 52, worst_error: 0.23, of_ceiling: {scale-8192: 0.96}, times: {any: {scale-8192: 32.74}}, dtypes: [bfloat16, float16, float32], kernels: [scale]}
@@ -239,6 +240,15 @@ runs:
     rows:
       cudnn:
         paged_attention: {sources: fce3ed9b3e, passed: 116, worst_error: 0.35, of_ceiling: {verify-4: 0.90, prefill-8k: 0.68, mixed: 0.47, verify-5: 0.85, verify-16: 0.24, verify-8: 0.84, prefill-16x1k: 0.45, prefill-chunked: 0.68}, times: {drafts: {verify-4: 272.57, verify-5: 290.07, verify-8: 291.30}, prefill: {prefill-8k: 1018.88, prefill-16x1k: 388.76, prefill-chunked: 1003.42}, mixed: {mixed: 541.57, verify-16: 1039.58}}, dtypes: [bfloat16, float16], head_sizes: [64, 128, 256, 192/128], features: [lse, page_indptr], kernels: [cudnn_gather, cudnn_scatter, cudnn_split, sm80_attention_decode, sm80_attention_merge, sm80_attention_plan, sm90_attention_drafts, sm90_attention_prefill]}
+
+  - skus: [H200]
+    level: compiled
+    date: 2027-01-01
+    compiler: nvrtc 13.0.88
+    torch: 2.13.0+cpu
+    rows:
+      portable:
+        route_experts: {sources: 2ec7d1daa8, passed: 2, dtypes: [bfloat16, float16], features: [bias, groups], kernels: [moe_route]}
 
   - skus: [B200]
     level: compiled
@@ -286,7 +296,7 @@ runs:
         rmsnorm_fp8: {sources: daa22ac6c9, passed: 2, dtypes: [bfloat16, float16], kernels: [norm]}
         rope: {sources: 076b2d3480, passed: 2, dtypes: [bfloat16, float16], kernels: [rope_append]}
         rope_append_kv: {sources: 076b2d3480, passed: 2, dtypes: [bfloat16, float16], features: [qk_norm], kernels: [rope_append]}
-        route_experts: {sources: 91dba9861c, passed: 2, dtypes: [bfloat16, float16], features: [bias, groups], kernels: [moe_route]}
+        route_experts: {sources: 2ec7d1daa8, passed: 2, dtypes: [bfloat16, float16], features: [bias, groups], kernels: [moe_route]}
         sample: {sources: 582b4ed87b, passed: 2, dtypes: [bfloat16, float16], features: [min_p, top_k, top_p], kernels: [bracket, gather_candidates, histogram, row_stats, select_threshold]}
         sample_from_probs: {sources: 440200f417, passed: 2, dtypes: [bfloat16, float16], kernels: [sample]}
         scale: {sources: b55fb3a616, passed: 2, dtypes: [bfloat16, float16], kernels: [scale]}
@@ -297,6 +307,7 @@ runs:
         top_k_indices: {sources: 89a045896c, passed: 2, dtypes: [bfloat16, float16], kernels: [top_k_indices]}
         verify_draft: {sources: ea1f99b552, passed: 2, dtypes: [bfloat16, float16], kernels: [verify_draft]}
       torch_mm:
+        linear: {sources: 0b46f6e493, passed: 2, dtypes: [bfloat16, float16], features: [bias], kernels: [linear_bias]}
         moe: {sources: c6f368e795, passed: 1, dtypes: [bfloat16], features: [expert_map], kernels: [gated_activation, moe_combine, moe_gather, moe_group]}
 
   - skus: [MI300X]
@@ -355,7 +366,7 @@ runs:
         rmsnorm_fp8: {sources: daa22ac6c9, passed: 52, dtypes: [bfloat16, float16, float32], features: [no_weight], kernels: [norm]}
         rope: {sources: 076b2d3480, passed: 56, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [mrope], kernels: [rope_append]}
         rope_append_kv: {sources: 076b2d3480, passed: 86, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [fp8_kv, mrope, qk_norm, v_norm], kernels: [rope_append]}
-        route_experts: {sources: 91dba9861c, passed: 65, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [bias, groups, is_padding, sqrtsoftplus], kernels: [moe_route]}
+        route_experts: {sources: 2ec7d1daa8, passed: 65, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [bias, groups, is_padding, sqrtsoftplus], kernels: [moe_route]}
         sample: {sources: 942ba3cb6f, passed: 96, worst_error: 0.19, dtypes: [bfloat16, float16, float32], features: [joint, logprob_out, min_p, top_k, top_p, valid_out], kernels: [bracket, gather_candidates, histogram, row_stats, sample, select_threshold]}
         sample_from_probs: {sources: 942ba3cb6f, passed: 56, dtypes: [bfloat16, float16, float32], features: [joint, min_p, top_k, top_p, valid_out], kernels: [bracket, gather_candidates, histogram, row_stats, sample, select_threshold]}
         scale: {sources: b55fb3a616, passed: 38, worst_error: 0.23, dtypes: [bfloat16, float16, float32], kernels: [scale]}
@@ -366,7 +377,7 @@ runs:
         top_k_indices: {sources: 89a045896c, passed: 42, dtypes: [bfloat16, float16, float32], kernels: [top_k_indices]}
         verify_draft: {sources: ea1f99b552, passed: 44, dtypes: [bfloat16, float16, float32], kernels: [verify_draft]}
       torch_mm:
-        linear: {sources: c11c5018f1, passed: 77, worst_error: 0.36, dtypes: [bfloat16, float16], features: [activation, allow_fp8, bias, clamp, cut_blocks, fp8_weights, int4_weights, interleaved, mxfp4_weights, nvfp4_weights, row_scales, zero_points], kernels: [gated_activation, linear_decode]}
+        linear: {sources: a79a9bdd7a, passed: 77, worst_error: 0.36, dtypes: [bfloat16, float16], features: [activation, allow_fp8, bias, clamp, cut_blocks, fp8_weights, int4_weights, interleaved, mxfp4_weights, nvfp4_weights, row_scales, zero_points], kernels: [gated_activation, linear_bias, linear_decode]}
 
   - skus: [MI350X, MI355X]
     level: emulated
@@ -425,7 +436,7 @@ runs:
         rmsnorm_fp8: {sources: daa22ac6c9, passed: 52, dtypes: [bfloat16, float16, float32], features: [no_weight], kernels: [norm]}
         rope: {sources: 076b2d3480, passed: 56, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [mrope], kernels: [rope_append]}
         rope_append_kv: {sources: 076b2d3480, passed: 86, worst_error: 0.25, dtypes: [bfloat16, float16, float32], features: [fp8_kv, mrope, qk_norm, v_norm], kernels: [rope_append]}
-        route_experts: {sources: 91dba9861c, passed: 65, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [bias, groups, is_padding, sqrtsoftplus], kernels: [moe_route]}
+        route_experts: {sources: 2ec7d1daa8, passed: 65, worst_error: 0.23, dtypes: [bfloat16, float16, float32], features: [bias, groups, is_padding, sqrtsoftplus], kernels: [moe_route]}
         sample: {sources: 942ba3cb6f, passed: 96, worst_error: 0.19, dtypes: [bfloat16, float16, float32], features: [joint, logprob_out, min_p, top_k, top_p, valid_out], kernels: [bracket, gather_candidates, histogram, row_stats, sample, select_threshold]}
         sample_from_probs: {sources: 942ba3cb6f, passed: 56, dtypes: [bfloat16, float16, float32], features: [joint, min_p, top_k, top_p, valid_out], kernels: [bracket, gather_candidates, histogram, row_stats, sample, select_threshold]}
         scale: {sources: b55fb3a616, passed: 38, worst_error: 0.23, dtypes: [bfloat16, float16, float32], kernels: [scale]}
@@ -436,4 +447,4 @@ runs:
         top_k_indices: {sources: 89a045896c, passed: 42, dtypes: [bfloat16, float16, float32], kernels: [top_k_indices]}
         verify_draft: {sources: ea1f99b552, passed: 44, dtypes: [bfloat16, float16, float32], kernels: [verify_draft]}
       torch_mm:
-        linear: {sources: c11c5018f1, passed: 77, worst_error: 0.36, dtypes: [bfloat16, float16], features: [activation, allow_fp8, bias, clamp, cut_blocks, fp8_weights, int4_weights, interleaved, mxfp4_weights, nvfp4_weights, row_scales, zero_points], kernels: [gated_activation, linear_decode]}
+        linear: {sources: a79a9bdd7a, passed: 77, worst_error: 0.36, dtypes: [bfloat16, float16], features: [activation, allow_fp8, bias, clamp, cut_blocks, fp8_weights, int4_weights, interleaved, mxfp4_weights, nvfp4_weights, row_scales, zero_points], kernels: [gated_activation, linear_bias, linear_decode]}
