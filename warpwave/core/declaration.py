@@ -66,7 +66,11 @@ class Declaration:
         self.outputs = {**outputs, **dict.fromkeys(written, ())}
         self._brings = {feature: names.split() for feature, names in brings.items()}
         self._check_contents, self.plans = check_contents, plans
+        self.forget()
         OPS[name] = self
+
+    def forget(self) -> None:
+        """Starts afresh, where a subclass remembers calls."""
 
     def known_to(self, features: Collection[str], arguments: Arguments) -> Arguments:
         """Less those that only other features brought."""

@@ -45,8 +45,9 @@ def _run_in_graph(op: "Op", *arguments: Any) -> None:
 class Op(Declaration):
     """An op's declaration, and the recipes of the calls that it has seen."""
 
-    _table: RecipeTable | None = None
-    _run_if_known: Callable[..., bool] = staticmethod(_knows_no_call)
+    # With no default, as a class attribute of the same name slows the look-up in every warm call.
+    _table: RecipeTable | None
+    _run_if_known: Callable[..., bool]
 
     def forget(self) -> None:
         """Drops the recipes, so that the next call reads the settings again."""

@@ -39,13 +39,10 @@ class AttentionPlan:
     ) -> None:
         kv_lens = lengths[0]
         (requests,) = _PLAN.shape("kv_lens", kv_lens, 1)
-        self._page_table = page_table
-        self._lengths = lengths
         self._geometry = (requests if geometry[0] is None else geometry[0], *geometry[1:])
-        self._visibility = visibility
         self._backend = backend
         # A back end that makes no schedule of its own runs from the copied lengths.
-        self._planner = backend if backend is not None and _makes_schedule(backend) else None
+        planner = backend if backend is not None and _makes_schedule(backend) else None
         names = ("kv_lens", "q_indptr", "page_indptr")
         self._planned = (
             *(None if x is None else _PLAN.allocate(name, x) for name, x in zip(names, lengths, strict=True)),
@@ -53,6 +50,7 @@ class AttentionPlan:
             _PLAN.allocate("kv_lens", kv_lens, (32 * requests + 32,), "int64"),
         )
         self._batch = (page_table, *self._planned, *visibility)
+        self._update_arguments = (*lengths, page_table, *self._geometry, *visibility, *self._planned, planner)
         self.update()
 
     def update(self) -> None:
@@ -61,7 +59,7 @@ class AttentionPlan:
         A graph that captured `run` sees the new plan. `update` can be captured too.
         """
         allow_rewriting(*self._planned)
-        _PLAN.run(*self._lengths, self._page_table, *self._geometry, *self._visibility, *self._planned, self._planner)
+        _PLAN.run(*self._update_arguments)
 
     def run(
         self,
@@ -91,8 +89,10 @@ class AttentionPlan:
         if not fits:
             self._check_fit(q, k_cache)
         output, lse = attention_outputs(PAGED, q, "v_cache", v_cache, out, return_lse, "q", q_scale)
+        # Named, since a star among the arguments would have Python grow a list in every call.
+        table, kv_lens, q_indptr, page_indptr, schedule, causal, left, right, invariant = self._batch
         PAGED.run(
-            q, k_cache, v_cache, *self._batch,
+            q, k_cache, v_cache, table, kv_lens, q_indptr, page_indptr, schedule, causal, left, right, invariant,
             scale, soft_cap, sinks, alibi_slopes, mask, bidirectional_ends, q_scale, k_scale, v_scale,
             workspace, output, lse, self._backend,
         )  # fmt: skip
