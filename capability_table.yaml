@@ -300,7 +300,7 @@ runs:
         verify_draft: {sources: ea1f99b552, passed: 2, dtypes: [bfloat16, float16], kernels: [verify_draft]}
       torch_mm:
         linear: {sources: 0b46f6e493, passed: 2, dtypes: [bfloat16, float16], features: [bias], kernels: [linear_bias]}
-        moe: {sources: c6f368e795, passed: 1, dtypes: [bfloat16], features: [expert_map], kernels: [gated_activation, moe_combine, moe_gather, moe_group]}
+        moe: {sources: e0a736a724, passed: 1, dtypes: [bfloat16], features: [expert_map], kernels: [moe_activate, moe_combine, moe_group, moe_scatter]}
 
   - skus: [MI300X]
     level: emulated

@@ -165,8 +165,8 @@ def test_the_tests_above_reach_every_kernel(pattern, archs, monkeypatch):
     kernels = {str(path.relative_to(root)) for glob in ("portable/**/*.cu", pattern) for path in root.glob(glob)}
     devices = map(named_device, archs)
     reached = {variant.source for device in devices for variant in (*bench_variants(device), *other_variants(device))}
-    # The tests of `cudnn` compile its own, and only NVIDIA's cards gather for torch.
-    elsewhere = ("portable/cudnn/", *["portable/moe/moe_gather"] * (archs == AMD_ARCHS))
+    # The tests of `cudnn` compile its own, and only NVIDIA's cards have torch's grouped matmul.
+    elsewhere = ("portable/cudnn/", *["portable/moe/moe_scatter", "portable/moe/moe_activate"] * (archs == AMD_ARCHS))
     assert reached == {kernel for kernel in kernels if not kernel.startswith(elsewhere)}
 
 

@@ -44,7 +44,8 @@ def test_many_rows_for_each_expert_go_to_torch_on_blackwell_alone():
     def served(arch, tokens=400, **changes):
         return warpwave.explain(warpwave.moe, **MoeCase(tokens, **changes).arguments(), arch=arch).backend
 
-    assert served("sm_100a") == served("sm_103") == "torch_mm"
+    assert served("sm_100a") == served("sm_103") == served("sm_100a", 800, global_experts=12) == "torch_mm"
+    assert served("sm_100a", global_experts=48) == "cuda", "most of the rows are other ranks'"
     assert {served("sm_90a"), served("sm_120"), served("sm_100a", 16), served("sm_100a", fp8=True)} == {"cuda"}
 
 
@@ -54,11 +55,15 @@ def test_many_rows_for_each_expert_go_to_torch_on_blackwell_alone():
         (MoeCase(loads=(0, 1, 0, 600, 17, 0), hidden=72, intermediate=40), {}),
         (MoeCase(tokens=1, global_experts=12), {"activation": "gelu"}),
         (MoeCase(), GPT_OSS),
+        # The scatter loops over choices and columns, and the activation over rows.
+        (MoeCase(tokens=2, experts=20, top_k=18, hidden=8200, intermediate=8), {}),
+        (MoeCase(tokens=20, hidden=8, intermediate=16400), {}),
     ],
 )
 def test_the_experts_around_a_grouped_matmul(case, options, monkeypatch):
     interpreter.require_toolchain()
     monkeypatch.setattr(on_torch, "NATIVE", ("gfx950",))
+    monkeypatch.setattr(on_torch, "_BLOCKS_PER_MULTIPROCESSOR", 1)
     monkeypatch.setenv("WARPWAVE_SELF_CHECK", "0")
     arguments = case.arguments() | options
     arguments["expert_ids"][4:5], arguments["x"][4:5] = -1, torch.nan

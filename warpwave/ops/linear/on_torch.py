@@ -20,7 +20,7 @@ _THREADS, _CHUNK = 256, 8
 _SLOTS = params.stand_ins("x", "out")
 
 
-def activation(matmul: Matmul, sums: TensorInfo, at: params.Field, out: TensorInfo, out_at: params.Field) -> Launch:
+def _activating(matmul: Matmul, sums: TensorInfo, at: params.Field, out: TensorInfo, out_at: params.Field) -> Launch:
     """The gated activation's own kernel, on tensors at those addresses."""
     if not matmul.is_gated:
         raise Declined("takes only gated activations")
@@ -81,5 +81,5 @@ def recipe(call: Call) -> Recipe:
     if bias:
         launches.append(_adding(bias, pieces["sums"], staged.get("out", out), pieces.get("out", params.pointer(out))))
     if "out" in staged:
-        launches.append(activation(matmul, staged["out"], pieces["out"], out, params.pointer(out)))
+        launches.append(_activating(matmul, staged["out"], pieces["out"], out, params.pointer(out)))
     return Recipe(launches, *pieces.sizes, step)
